@@ -1,0 +1,137 @@
+"""What a column's cells say about its kind, its decimal mark, its unit and its order of day and month."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import date, time, timedelta
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from truefit.formula.batch import Kind
+from truefit.sources.cells import Cells
+from truefit.sources.dates import read_date
+from truefit.sources.numerals import BOOLEANS, MISSING, OTHER_MARK, read_numeral
+
+_SAMPLED_VALUES = 200
+_DIGIT = re.compile(r"\d|^[-+]?inf")
+
+
+def is_absent(value: Any) -> bool:
+    """None, NaN, NaT or pandas' NA."""
+    if value is None:
+        return True
+    differs = value != value
+    return bool(differs) if isinstance(differs, bool | np.bool_) else True
+
+
+class Evidence:
+    """A tally over the distinct cells seen so far."""
+
+    def __init__(self) -> None:
+        self.cells: dict[str, int] = {}  # by sort: number, time, boolean, text
+        self.distinct: dict[str, int] = {}
+        self.marks: list[str] = []  # one for each number that only this decimal mark can explain
+        self.doubtful_marks: list[str] = []  # one for each number like 1.234
+        self.units: list[str] = []
+        self.dayfirsts: list[bool] = []  # one for each date that only this order can explain
+        self.doubtful_dates = 0
+        self.texts: list[str] = []
+
+    def study(self, cells: Cells) -> None:
+        """Learn from a spread of `cells`, and from all of them if that leaves a doubt."""
+        step = len(cells.values) // _SAMPLED_VALUES + 1
+        sorts = [self._sort(value) for value in cells.values[::step]]
+        counts: Sequence[int] = [1] * len(sorts)
+        if len(set(sorts) - {None}) > 1:
+            counts = np.bincount(cells.codes + 1, minlength=len(cells.values) + 1)[1::step].tolist()
+        for sort, count in zip(sorts, counts, strict=True):
+            if sort:
+                self.cells[sort] = self.cells.get(sort, 0) + count
+                self.distinct[sort] = self.distinct.get(sort, 0) + 1
+        if step > 1 and self.in_doubt:
+            for value in cells.values:
+                self._sort(value)
+
+    def _sort(self, value: Any) -> str | None:
+        if isinstance(value, str):
+            return self._sort_text(value.strip())
+        if is_absent(value):
+            return None
+        if isinstance(value, bool | np.bool_):
+            return "boolean"
+        if isinstance(value, date | time | np.datetime64):
+            return "time"
+        return "number" if isinstance(value, Number | timedelta) else "text"
+
+    def _sort_text(self, text: str) -> str | None:
+        lowered = text.lower()
+        if lowered in MISSING:
+            return None
+        if not _DIGIT.search(lowered):
+            self.texts.append(text)
+            return "boolean" if lowered in BOOLEANS else "text"
+        if numeral := read_numeral(text):
+            self.units.append(numeral.unit)
+            if len(numeral.values) == 1:
+                self.marks.extend(numeral.values)
+            elif numeral.ambiguous:
+                self.doubtful_marks.append(min(numeral.values, key=lambda mark: abs(numeral.values[mark])))
+            return "number"
+        if not (moments := read_date(text)):
+            return "text"
+        if len(moments) == 1:
+            self.dayfirsts.extend(moments)
+        self.doubtful_dates += len(set(moments.values())) > 1
+        return "time"
+
+    @property
+    def kind(self) -> Kind:
+        """Number or time if half of the cells are, so that the rest show up as errors."""
+        kinds: tuple[Kind, ...] = ("number", "time")
+        for kind in kinds:
+            if 2 * self.cells.get(kind, 0) >= sum(self.cells.values()):
+                return kind
+            # One text, such as <0.01, may fill most of a column of measurements.
+            if 2 * self.distinct.get(kind, 0) > sum(self.distinct.values()):
+                return kind
+        return "label"
+
+    @property
+    def is_boolean(self) -> bool:
+        return 2 * self.cells.get("boolean", 0) > sum(self.cells.values())
+
+    @property
+    def holds_codes(self) -> bool:
+        """Whether NA would stand among the likes of EU and APAC, and so be North America or Namibia."""
+        return len(self.texts) > 1 and all(map(str.isupper, self.texts)) and 2 in map(len, self.texts)
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark, if the column proves it. One typo may not turn every 1.234 into 1234."""
+        mark = _commonest(self.marks)
+        if mark and self.marks.count(mark) >= self.doubtful_marks.count(OTHER_MARK[mark]):
+            return mark
+        return None
+
+    @property
+    def unit(self) -> str:
+        """The currency or percent sign. Some amounts may go without theirs, as 0 often does."""
+        if 2 * self.units.count("%") < len(self.units):
+            return _commonest(unit for unit in self.units if unit not in ("", "%")) or ""
+        return "%" if self.units else ""
+
+    @property
+    def dayfirst(self) -> bool | None:
+        return _commonest(self.dayfirsts)
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether more rows might settle what these leave open."""
+        open_dates = self.doubtful_dates > 0 and not self.dayfirsts
+        return not self.cells or open_dates or bool(self.doubtful_marks and not self.marks)
+
+
+def _commonest(votes: Iterable[Any]) -> Any:
+    return next((vote for vote, _ in Counter(votes).most_common(1)), None)

@@ -1,0 +1,89 @@
+"""What text files and sheets share: rows of untyped cells under a header, and perhaps a total."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from truefit.errors import DataError
+from truefit.formula.batch import Field
+from truefit.sources.cells import Cells, RawColumn, cells_of
+from truefit.sources.chain import Chain
+from truefit.sources.layout import Row, is_value
+from truefit.sources.options import ReadOptions
+from truefit.sources.originals import series_of
+from truefit.sources.source import Source
+from truefit.sources.table import Chunk, Piece, Table, Wanted
+from truefit.sources.totals import Totals, is_summary_label
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Grid(Chunk):
+    """Rows of equal length, whose cells are Python objects. An empty cell is ""."""
+
+    def __init__(
+        self, rows: Sequence[Row], numbers: Sequence[int], width: int, done: float | None = 1.0
+    ) -> None:
+        self.cells: list[Sequence[Any]] = [*zip(*rows, strict=False)][:width] or [()] * width
+        self._columns: dict[int, Cells] = {}
+        super().__init__(len(rows), self._column, np.array(numbers, np.int64).take, self._originals, done)
+
+    def _column(self, place: int) -> RawColumn:
+        if place not in self._columns:
+            self._columns[place] = cells_of(self.cells[place])
+        return self._columns[place]
+
+    def _originals(self) -> list["pl.Series"]:
+        return [series_of([None if cell == "" else cell for cell in cells]) for cells in self.cells]
+
+
+class GridTable(Table):
+    """A table that people may have laid out by hand."""
+
+    untyped = True
+
+    def __init__(self, headings: Sequence[str], head: Grid, options: ReadOptions) -> None:
+        super().__init__(headings, options)
+        self.head = head  # its first rows, or all of them if it is in memory
+
+    def sample(self, place: int) -> RawColumn:
+        return self.head.column(place)
+
+    def chunks(self, wanted: Wanted, originals: bool = False) -> Iterator[Chunk]:
+        yield self.head
+
+    def parts(self) -> Sequence[Source]:
+        reopen: Callable[..., Table] = type(self)
+        return [Chain([partial(reopen, self.paths[0], self.origin, self.options)], self.paths)]
+
+    def pieces(self, fields: Sequence[Field], originals: bool = False) -> Iterator[Piece]:
+        totals = Totals()
+        for piece in super().pieces(fields, originals):
+            numbers: dict[int, Any] = {
+                self.place(name): column
+                for (name, kind), column in piece.batch.columns.items()
+                if kind == "number"
+            }
+            with np.errstate(all="ignore"):
+                chunk = piece.chunk
+                if isinstance(chunk, Grid) and (found := totals.find(chunk.cells, numbers, chunk.done == 1)):
+                    row, place = found
+                    raise DataError(
+                        f"Column {self.headings[place]!r}, {piece.batch.locate(row)}: "
+                        f"{str(chunk.cells[place][row])!r} marks a total or average row, which would be "
+                        "taken for an observation. Delete the row."
+                    )
+                totals.add(numbers)
+            yield piece
+
+    def advice_on_row(self, row: int, value: str) -> str | None:
+        if is_summary_label(value):
+            return "If this is a total or average row, delete it."
+        if self.head.size > 1 and row == self.head.row_numbers(np.array([0]))[0]:
+            first = (cells[0] for cells in self.head.cells)
+            if not any(map(is_value, first)):
+                return "If this is a row of units or a second header, delete it."
+        return None

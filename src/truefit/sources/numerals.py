@@ -1,0 +1,73 @@
+"""Numbers as people write them: 1,234.5 or 1.234,5, $12, 7%, (3.5), and the spellings of missing."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+# In a column of numbers or dates, in any letter case.
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "\\n", "none", "nil"}
+    | {"missing", "-", "--", "–", "—", ".", "..", "?"}
+)
+# Among categories only these, because None, Nan and - are real answers.
+MISSING_LABELS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"})
+BOOLEANS = {"true": True, "false": False}
+OTHER_MARK = {".": ",", ",": "."}
+
+_UNIT = r"%|[A-Z]{0,2}[$¢£¤¥\u20a0-\u20c0]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr\.?|zł|Kč"
+_DECORATED = re.compile(
+    rf"(?P<sign>[-+]?) ?(?P<before>{_UNIT})? ?(?P<inner_sign>[-+(]?)"
+    rf"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?[.,]?(?:[eE][-+]?[0-9]+)?)"
+    rf"(?P<last_sign>[-)]?) ?(?P<after>{_UNIT})?"
+)
+_SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
+_LOOKALIKES = str.maketrans({"−": "-", "–": "-", "’": "'"})
+_INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
+
+
+def _digits_with(mark: str) -> re.Pattern[str]:
+    # Thousands come in threes, or in India in twos before the last three.
+    grouped = rf"[1-9]\d{{0,2}}([{OTHER_MARK[mark]}' ])(?:(?:\d{{3}}\1)*|(?:\d{{2}}\1)*)\d{{3}}"
+    return re.compile(rf"(?:{grouped}|\d*)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?")
+
+
+_DIGITS = {mark: _digits_with(mark) for mark in OTHER_MARK}
+_TO_PLAIN = {mark: str.maketrans(mark, ".", OTHER_MARK[mark] + "' ") for mark in OTHER_MARK}
+
+
+class Numeral(NamedTuple):
+    values: dict[str, float]  # by decimal mark, for each mark that the text can be read with
+    unit: str = ""
+
+    @property
+    def ambiguous(self) -> bool:
+        return len(set(self.values.values())) > 1
+
+
+def read_numeral(text: str) -> Numeral | None:
+    """Every reading of stripped `text` as a number, or None if it has none."""
+    if not text.isascii():
+        # Full-width digits and odd spaces only: NFKC as a whole would read 10² as 102.
+        text = "".join(map(_narrow, text)).translate(_LOOKALIKES)
+    if _INFINITY.fullmatch(text):
+        return Numeral(dict.fromkeys(OTHER_MARK, float(text)))
+    bracketed = text.startswith("(") and text.endswith(")")
+    parts = _DECORATED.fullmatch(text[1:-1] if bracketed else text)
+    if not parts or (parts["before"] and parts["after"]):
+        return None
+    sign = _SIGNS.get("()" * bracketed + parts["sign"] + parts["inner_sign"] + parts["last_sign"])
+    if sign is None:
+        return None
+    digits = parts["digits"]
+    values = {
+        mark: sign * float(digits.translate(_TO_PLAIN[mark]))
+        for mark, pattern in _DIGITS.items()
+        if pattern.fullmatch(digits)
+    }
+    return Numeral(values, parts["before"] or parts["after"] or "") if values else None
+
+
+def _narrow(letter: str) -> str:
+    if letter.isspace():
+        return " "
+    return unicodedata.normalize("NFKC", letter) if "\uff01" <= letter <= "\uff5e" else letter

@@ -1,0 +1,208 @@
+"""What all tables share: finding columns by name, typing them, and naming the cell at fault."""
+
+import unicodedata
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from truefit.errors import DataError, listing, suggest
+from truefit.formula.batch import Batch, Field, Kind, Labels
+from truefit.sources.cells import Cells, RawColumn
+from truefit.sources.convert import BadCell, Converter, Notation, StrayCell, convert_array, kind_of_array
+from truefit.sources.evidence import Evidence
+from truefit.sources.numerals import OTHER_MARK
+from truefit.sources.options import Progress, ReadOptions
+from truefit.sources.source import Source
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# A column's place among the headings, and the kind that it is wanted in.
+Wanted = Sequence[tuple[int, Kind]]
+
+
+@dataclass
+class Chunk:
+    """Consecutive rows, not yet typed."""
+
+    size: int
+    column: Callable[[int], RawColumn]
+    row_numbers: Callable[[np.ndarray], np.ndarray]
+    originals: Callable[[], list["pl.Series"]]  # every column as it stands in the input
+    done: float | None = 1.0  # the fraction of the table that ends with these rows
+
+
+@dataclass
+class Piece:
+    """A batch, with the rows and the table that it came from."""
+
+    batch: Batch
+    chunk: Chunk
+    table: "Table"
+    done: float | None
+
+
+class Reader(Source):
+    """A source that can also give its rows as they stand."""
+
+    progress: Progress | None = None
+    paths: Sequence[str] = ()  # the files that it reads
+
+    @abstractmethod
+    def pieces(self, fields: Sequence[Field], originals: bool = False) -> Iterator[Piece]: ...
+
+    @abstractmethod
+    def known_tables(self) -> Iterator["Table"]:
+        """The tables that can be looked at without using up the source."""
+
+    def tracked_pieces(self, fields: Sequence[Field], originals: bool = False) -> Iterator[Piece]:
+        rows = 0
+        for piece in self.pieces(fields, originals):
+            rows += piece.batch.size
+            if self.progress:
+                self.progress(piece.done, rows)
+            yield piece
+
+    def batches(self, fields: Sequence[Field]) -> Iterator[Batch]:
+        return (piece.batch for piece in self.tracked_pieces(fields))
+
+
+def fold(name: str) -> str:
+    """A name without the differences that a reader would not notice."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+class Table(Reader):
+    """One file or frame."""
+
+    origin = ""
+    untyped = False  # text and workbooks, which leave the types of their columns to the reader
+    usual_mark: str | None = "."  # the decimal mark that its format implies
+    delimiter = ","
+
+    def __init__(self, headings: Sequence[str], options: ReadOptions) -> None:
+        self.headings = headings  # one for each column; they may repeat or be empty
+        self.options = options
+        self._places = {name: place for place, name in enumerate(headings)}
+        self._places.pop("", None)
+        self.names = list(self._places)
+        self._converters: dict[int, Converter] = {}
+
+    @abstractmethod
+    def chunks(self, wanted: Wanted, originals: bool = False) -> Iterator[Chunk]:
+        """Every row in order, in at least one chunk. Without `originals`, only `wanted` need be read."""
+
+    @abstractmethod
+    def sample(self, place: int) -> RawColumn:
+        """The start of a column, or all of it."""
+
+    def later_samples(self, place: int) -> Iterator[RawColumn]:
+        """The rest of a column, for when its start leaves a doubt."""
+        return iter(())
+
+    def known_tables(self) -> Iterator["Table"]:
+        yield self
+
+    def place(self, name: str) -> int:
+        place = self._places.get(name)
+        if place is not None and len(self._places) == len(self.headings):
+            return place
+        name = str(name)
+        places = [place for place, heading in enumerate(self.headings) if heading == name]
+        places = places or [place for place, other in enumerate(self.headings) if fold(other) == fold(name)]
+        where = self.origin or "the data"
+        if not places:
+            hint = suggest(name, self.names) if self.names else "It has no named columns."
+            raise DataError(f"There is no column {name!r} in {where}. {hint}")
+        if len(places) > 1:
+            numbers = listing(str(place + 1) for place in places)
+            raise DataError(f"Duplicate name: columns {numbers} of {where} are called {name!r}. Rename them.")
+        return places[0]
+
+    def resolve(self, name: str) -> str:
+        return self.headings[self.place(name)]
+
+    def kind(self, name: str) -> Kind:
+        place = self.place(name)
+        column = self.sample(place)
+        if not isinstance(column, Cells):
+            return kind_of_array(column)
+        return "label" if column.categorical else self.converter(place).kind
+
+    def converter(self, place: int) -> Converter:
+        if place not in self._converters:
+            evidence = self._first_evidence(place)
+            later = self.later_samples(place)
+            while self._in_doubt(evidence) and isinstance(cells := next(later, None), Cells):
+                evidence.study(cells)
+            notation = Notation(self.untyped, self.options.decimal, self.options.dayfirst, self.usual_marks)
+            self._converters[place] = Converter(evidence, notation)
+        return self._converters[place]
+
+    def _first_evidence(self, place: int) -> Evidence:
+        evidence = Evidence()
+        if isinstance(column := self.sample(place), Cells):
+            evidence.study(column)
+        return evidence
+
+    def _in_doubt(self, evidence: Evidence) -> bool:
+        if not evidence.in_doubt:
+            return False
+        if evidence.kind == "time":
+            return self.options.dayfirst is None
+        if evidence.kind == "number" and evidence.cells:
+            return not self.options.decimal and not set(evidence.doubtful_marks) <= set(self.usual_marks())
+        return not evidence.cells
+
+    def usual_marks(self) -> tuple[str | None, str | None]:
+        """The decimal and the thousands mark, for a column that does not prove its own."""
+        return self._usual_marks
+
+    @cached_property
+    def _usual_marks(self) -> tuple[str | None, str | None]:
+        if not self.untyped:
+            return self.usual_mark, None
+        columns = [self._first_evidence(place) for place in range(len(self.headings))]
+        numeric = [evidence for evidence in columns if evidence.kind == "number"]
+        proved = {evidence.mark for evidence in numeric if evidence.mark}
+        if self.usual_mark:
+            if any(self.usual_mark in evidence.marks for evidence in numeric):
+                return self.usual_mark, OTHER_MARK[self.usual_mark]
+            return None if proved else self.usual_mark, None
+        return (mark := proved.pop(), OTHER_MARK[mark]) if len(proved) == 1 else (None, None)
+
+    def pieces(self, fields: Sequence[Field], originals: bool = False) -> Iterator[Piece]:
+        wanted = [(self.place(name), kind) for name, kind in fields]
+        for chunk in self.chunks(wanted, originals):
+            columns: dict[Field, np.ndarray | Labels] = {}
+            batch = Batch(columns, chunk.size, chunk.row_numbers, self.origin)
+            for field, (place, kind) in zip(fields, wanted, strict=True):
+                try:
+                    columns[field] = self._typed(chunk.column(place), place, kind)
+                except BadCell as error:
+                    raise DataError(self._complaint(error, batch, place, kind)) from None
+            yield Piece(batch, chunk, self, chunk.done)
+
+    def _typed(self, column: RawColumn, place: int, kind: Kind) -> np.ndarray | Labels:
+        typed = column if isinstance(column, Cells) else convert_array(column, kind)
+        return self.converter(place).convert(typed, kind) if isinstance(typed, Cells) else typed
+
+    def _complaint(self, error: BadCell, batch: Batch, place: int, kind: Kind) -> str:
+        name = self.headings[place]
+        value = str(error.value)
+        shown = value if len(value) <= 60 else value[:60] + "..."
+        complaint = f"Column {name!r}, {batch.locate(error.position)}: {shown!r} {error}."
+        if not isinstance(error, StrayCell):
+            return complaint
+        row = int(batch.row_numbers(np.array([error.position]))[0])
+        term = name if name.isidentifier() else f"`{name}`"
+        advice = self.advice_on_row(row, value) or "Correct it, or leave it empty if it is missing."
+        return f"{complaint} {advice} If the column holds categories, write C({term}) in the formula."
+
+    def advice_on_row(self, row: int, value: str) -> str | None:
+        """What to do about stray text, if its whole row looks out of place."""
+        return None

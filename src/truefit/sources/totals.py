@@ -1,0 +1,136 @@
+"""Telling a total or average row from a row of data that happens to carry such a word."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+_TOTAL = "totals?|totaal|totale|totalt|sum|summe|gesamt|gesamtsumme|insgesamt|somme|suma|итого|合计|合計"
+_AVERAGE = "averages?|avg|mean|median|mittelwert|durchschnitt|moyenne|media|promedio"
+_LABEL = re.compile(
+    rf"\s*(?:(?P<certain>(?:grand |sub[- ]?)totals?)|(?P<total>(?:.{{1,30}} )?(?:{_TOTAL})(?: .{{1,30}})?)"
+    rf"|(?:overall )?(?:{_AVERAGE})(?: \(.*\))?)\s*[:.]?\s*",
+    re.IGNORECASE,
+)
+_WORD = re.compile(f"{_TOTAL}|{_AVERAGE}")
+LAST_ROWS = 5  # how far from the end an average may stand
+
+
+def is_summary_label(cell: Any) -> bool:
+    return isinstance(cell, str) and bool(_LABEL.fullmatch(cell))
+
+
+class Totals:
+    """Follows the wanted columns of numbers from batch to batch, to know what their totals would be."""
+
+    def __init__(self) -> None:
+        self._sums: dict[int, float] = {}
+        self._counts: Counter[int] = Counter()
+
+    def add(self, numbers: Mapping[int, np.ndarray]) -> None:
+        for place, values in numbers.items():
+            total = values.sum()
+            if np.isnan(total):
+                values = values[~np.isnan(values)]
+                total = values.sum()
+            self._sums[place] = self._sums.get(place, 0.0) + total
+            self._counts[place] += len(values)
+
+    def find(
+        self, columns: Sequence[Sequence[Any]], numbers: Mapping[int, np.ndarray], at_end: bool
+    ) -> tuple[int, int] | None:
+        """The position and column of the label of a summary row, among rows that are not yet added."""
+        for place, cells in enumerate(columns):
+            rows = _labelled_rows(cells)
+            for row in rows:
+                if _group(cells[row], "certain"):
+                    return row, place
+            totals = [row for row in rows if _group(cells[row], "total")]
+            sums = list(self._sum_rows(totals, numbers))
+            if sums and 2 * len(sums) >= len(totals):
+                return sums[0], place
+            # A word that recurs in its column is a category, such as a rating of Average.
+            seen = Counter(cells[row] for row in rows)
+            last = [row for row in rows if at_end and row >= len(cells) - LAST_ROWS and seen[cells[row]] == 1]
+            for row in last:
+                if self._stands_apart(row, last[0], columns, place, numbers):
+                    return row, place
+        return self._unlabelled(columns, numbers) if at_end else None
+
+    def _above(self, place: int, values: np.ndarray, row: int) -> tuple[float, int]:
+        """The sum and the count of a column's values above `row`."""
+        known = values[:row][~np.isnan(values[:row])]
+        return self._sums.get(place, 0.0) + known.sum(), self._counts[place] + len(known)
+
+    def _sum_rows(self, rows: list[int], numbers: Mapping[int, np.ndarray]) -> Iterator[int]:
+        """Those of `rows` that add up the rows since the one before, or the rows until the next."""
+        for before, row, after in zip([-1, *rows], rows, [*rows[1:], None], strict=False):
+            for place, values in numbers.items():
+                above = self._above(place, values, row) if before == -1 else _run(values[before + 1 : row])
+                runs = (above, _run(values[row + 1 : after]))
+                if values[row] and any(count > 1 and _rounds_to(total, values[row]) for total, count in runs):
+                    yield row
+                    break
+
+    def _stands_apart(
+        self,
+        row: int,
+        end: int,
+        columns: Sequence[Sequence[Any]],
+        label: int,
+        numbers: Mapping[int, np.ndarray],
+    ) -> bool:
+        """Whether a labelled row near the end is unlike the data, which stop at `end`."""
+        if end < 3:
+            return False
+        if any(cells[row] == "" and "" not in cells[:end] for cells in columns):
+            return True
+        is_total = _group(columns[label][row], "total")
+        signs = []
+        for place, values in numbers.items():
+            total, count = self._above(place, values, end)
+            if count and not np.isnan(values[row]):
+                data = values[:end][~np.isnan(values[:end])]
+                if is_total and len(data) and abs(values[row]) > 2 * np.abs(data).max():
+                    return True  # a total that is out of date, or that also counts subtotals
+                middles = [total / count, *([np.median(data)] if len(data) else [])]
+                signs.append(any(_rounds_to(figure, values[row]) for figure in [total, *middles]))
+        return 2 * sum(signs) > len(signs)
+
+    def _unlabelled(
+        self, columns: Sequence[Sequence[Any]], numbers: Mapping[int, np.ndarray]
+    ) -> tuple[int, int] | None:
+        """A last row that adds up every column is a total in any language."""
+        row = len(columns[0]) - 1
+        if row < 0 or len(numbers) < 2:
+            return None
+        for place, values in numbers.items():
+            total, count = self._above(place, values, row)
+            if count < 5 or not values[row] or not abs(total - values[row]) <= 1e-9 * abs(total):
+                return None
+            if not np.nanmax(np.abs(values[:row]), initial=0) < abs(total):
+                return None
+        return row, next(iter(numbers))
+
+
+def _labelled_rows(cells: Sequence[Any]) -> list[int]:
+    texts = {cell for cell in set(cells) if isinstance(cell, str) and not cell[-1:].isdigit()}
+    labels = {text for text in texts if _WORD.search(text.lower()) and is_summary_label(text)}
+    return [row for row, cell in enumerate(cells) if cell in labels] if labels else []
+
+
+def _group(label: str, name: str) -> bool:
+    match = _LABEL.fullmatch(label)
+    return bool(match and match[name])
+
+
+def _run(values: np.ndarray) -> tuple[float, int]:
+    return np.nansum(values), int(np.count_nonzero(~np.isnan(values)))
+
+
+def _rounds_to(exact: float, shown: float) -> bool:
+    """Whether `shown` is `exact` to as many decimals as it has."""
+    decimals = next((places for places in range(9) if round(shown, places) == shown), 9)
+    return bool(abs(exact - shown) <= 0.5 * 10.0**-decimals + 1e-9 * abs(shown))

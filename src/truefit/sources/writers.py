@@ -1,0 +1,227 @@
+"""Writing frames as CSV, TSV, xlsx or Parquet, one frame in memory at a time."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from truefit.errors import LimitError, OptionError
+from truefit.sources.atomic import cannot_write, write_atomically
+from truefit.sources.numerals import MISSING_LABELS
+
+SHEET_ROWS, SHEET_COLUMNS, CELL_LETTERS = 1_048_576, 16_384, 32_767
+_FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
+# Signed numbers, amounts and a lone dash start like formulas, but can do no harm.
+_HARMLESS = r"^\s*(?:-+|[-+]\p{Sc}?[\d.,' \xa0]+(?:[eE][-+]?\d+)? ?[%\p{Sc}]?|-(?i:inf|infinity|nan))\s*$"
+
+
+@dataclass(frozen=True)
+class Style:
+    """What is known about the input, whose cells are written back as they stand."""
+
+    untyped: bool = False  # its text may be numbers or dates
+    semicolons: bool = False
+    decimal_comma: bool = False
+
+
+def write_frames(
+    frames: Iterable[pl.DataFrame], destination: str | os.PathLike[str] | None, style: Style
+) -> None:
+    """Write at least one frame, all with the same column names, in the format of the extension."""
+    if destination is None:
+        _print(_delimited(frames, style, tabs=False))
+        return
+    suffix = Path(destination).suffix.lower()
+    if suffix not in (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ""):
+        raise OptionError(
+            f"Cannot write {os.fspath(destination)}: end its name in .csv, .tsv, .xlsx or .parquet."
+        )
+    with write_atomically(destination) as path:
+        if suffix == ".xlsx":
+            _write_xlsx(frames, path, style)
+        elif suffix == ".parquet":
+            _write_parquet(frames, path, style)
+        else:
+            with open(path, "w", encoding="utf-8", newline="") as file:
+                file.writelines(_delimited(frames, style, tabs=suffix == ".tsv"))
+
+
+def _print(texts: Iterable[str]) -> None:
+    try:
+        sys.stdout.flush()
+        for text in texts:
+            if hasattr(sys.stdout, "buffer"):  # UTF-8 whatever the locale, as in a file
+                sys.stdout.buffer.write(text.encode())
+            else:
+                sys.stdout.write(text)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise cannot_write("to standard output", error) from error
+
+
+def _flat(series: pl.Series) -> pl.Series:
+    """A column in a type that a cell can hold."""
+    if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object, pl.Duration):
+        return pl.Series(
+            series.name, [None if cell is None else str(cell) for cell in series.to_list()], pl.String
+        )
+    return series.cast(pl.String) if series.dtype in (pl.Categorical, pl.Enum) else series
+
+
+def _defused(series: pl.Series) -> pl.Series:
+    """A spreadsheet shows text after an apostrophe as it is, where it would run it as a formula."""
+    if series.dtype != pl.String:
+        return series
+    risky = series.str.contains(_FORMULA_START)
+    if risky.any():
+        risky &= ~series.str.contains(_HARMLESS)
+    return ("'" + series).zip_with(risky, series).alias(series.name) if risky.any() else series
+
+
+def _delimited(frames: Iterable[pl.DataFrame], style: Style, tabs: bool) -> Iterator[str]:
+    separator = "\t" if tabs else ";" if style.semicolons else ","
+    for number, frame in enumerate(frames):
+        if number == 0:
+            names = _defused(pl.Series(frame.columns, dtype=pl.String))
+            yield pl.DataFrame([[name] for name in names]).write_csv(
+                separator=separator, include_header=False
+            )
+        safe = pl.DataFrame([_defused(_flat(series)) for series in frame])
+        yield safe.write_csv(separator=separator, include_header=False, decimal_comma=style.decimal_comma)
+
+
+def _typed(text: pl.Series, style: Style) -> dict[pl.DataType, pl.Series]:
+    """Text in each type that it might have, narrowest first, with null where that would lose something."""
+    mark = "," if style.decimal_comma else r"\."
+    cell = pl.first().str.strip_chars()
+    # Not 007, and not a whole number with more digits than a float keeps.
+    number = rf"^-?(?:(?:0|[1-9]\d{{0,14}})(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d\d?)?$"
+    moment = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,6})?$"
+    readings = [
+        (r"^(?:0|-?[1-9]\d{0,14})$", cell.cast(pl.Int64, strict=False)),
+        (number, cell.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)),
+        (r"^\d{4}-\d\d-\d\d$", cell.str.to_date("%Y-%m-%d", strict=False)),
+        (
+            moment,
+            cell.str.replace("T", " ").str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False),
+        ),
+    ]
+    typed = text.to_frame().select(
+        pl.when(cell.str.contains(pattern)).then(value).alias(str(index))
+        for index, (pattern, value) in enumerate(readings)
+    )
+    return {series.dtype: series.alias(text.name) for series in typed}
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], path: Path, style: Style) -> None:
+    """A column's type is known only after its last row, so the frames wait on disk until then."""
+    with tempfile.TemporaryDirectory(prefix=".truefit-", dir=path.parent) as folder:
+        parts: list[Path] = []
+        fitting: dict[str, list[pl.DataType]] = {}
+        for frame in frames:
+            for text in frame if style.untyped else ():
+                if text.dtype == pl.String and fitting.get(text.name, True):
+                    filled = text.filter(~text.is_in(list(MISSING_LABELS)))
+                    if len(filled):
+                        fits = [
+                            kind for kind, typed in _typed(filled, style).items() if not typed.has_nulls()
+                        ]
+                        fitting[text.name] = [kind for kind in fitting.get(text.name, fits) if kind in fits]
+            parts.append(Path(folder, f"{len(parts)}.arrow"))
+            frame.write_ipc(parts[-1])
+        for part in parts if any(fitting.values()) else ():
+            frame = pl.read_ipc(part.read_bytes())
+            frame.with_columns(
+                _typed(frame[name], style)[kinds[0]]
+                for name, kinds in fitting.items()
+                if kinds and frame[name].dtype == pl.String
+            ).write_ipc(part)
+        whole = pl.concat(
+            [pl.scan_ipc(part, glob=False) for part in parts], how="vertical_relaxed", parallel=False
+        )
+        try:
+            whole.sink_parquet(path)
+        except pl.exceptions.PolarsError as error:
+            raise OSError(str(error).partition("\n")[0]) from error
+
+
+class _Exact(float):
+    """XlsxWriter formats numbers with 16 digits, and a float may need 17."""
+
+    def __format__(self, specification: str) -> str:
+        return float.__repr__(self)
+
+
+def _sheet_cells(series: pl.Series, style: Style) -> list[Any]:
+    series = _flat(series)
+    if isinstance(series.dtype, pl.Datetime) and series.dtype.time_zone:
+        series = series.dt.to_string("iso:strict")  # a sheet has no time zones
+    cells = series.to_list()
+    if style.untyped and series.dtype == pl.String:
+        for typed in _typed(series, style).values():
+            if typed.null_count() < len(typed):
+                cells = [old if new is None else new for old, new in zip(cells, typed.to_list(), strict=True)]
+    return cells
+
+
+def _write_xlsx(frames: Iterable[pl.DataFrame], path: Path, style: Style) -> None:
+    import xlsxwriter
+
+    with tempfile.TemporaryDirectory(prefix="truefit-") as folder:
+        book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
+        sheet = book.add_worksheet()
+        formats = {
+            kind: book.add_format({"num_format": pattern})
+            for kind, pattern in ((date, "yyyy-mm-dd"), (datetime, "yyyy-mm-dd hh:mm:ss"), (time, "hh:mm:ss"))
+        }
+
+        def write_row(row: int, cells: Iterable[Any]) -> None:
+            for column, cell in enumerate(cells):
+                if cell is None:
+                    continue
+                if isinstance(cell, bool):
+                    sheet.write_boolean(row, column, cell)
+                elif type(cell) in formats and getattr(cell, "year", 1900) >= 1900:
+                    sheet.write_datetime(row, column, cell, formats[type(cell)])
+                elif _is_sheet_number(cell):
+                    sheet.write_number(row, column, _Exact(cell))
+                elif sheet.write_string(row, column, str(cell)):
+                    raise _past_sheet_limit(f"{CELL_LETTERS:,} letters in a cell")
+
+        row = 0
+        try:
+            for frame in frames:
+                if max(row, 1) + frame.height > SHEET_ROWS or frame.width > SHEET_COLUMNS:
+                    raise _past_sheet_limit(f"{SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns")
+                if row == 0:
+                    sheet.set_column(0, frame.width - 1, 18)  # a date in a narrow column shows as ####
+                    write_row(0, frame.columns)
+                    row = 1
+                for part in frame.iter_slices(10_000):
+                    for cells in zip(*(_sheet_cells(series, style) for series in part), strict=True):
+                        write_row(row, cells)
+                        row += 1
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
+        finally:
+            sheet.row_data_fh.close()
+
+
+def _is_sheet_number(cell: Any) -> bool:
+    if isinstance(cell, str | date | timedelta):
+        return False
+    return abs(cell) <= 2**53 if isinstance(cell, int) else isfinite(cell)
+
+
+def _past_sheet_limit(limit: str) -> LimitError:
+    return LimitError(f"An xlsx sheet holds at most {limit}. Write to .csv or .parquet instead.")

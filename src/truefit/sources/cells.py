@@ -1,6 +1,8 @@
 """A column of arbitrary cells, held as its distinct values so that each is interpreted only once."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,17 +44,17 @@ def with_gaps(array: np.ndarray, missing: np.ndarray) -> RawColumn:
 
 def cells_of(items: Sequence[Any]) -> Cells:
     """Python objects as cells. Raises TypeError if one of them is a list or the like."""
-    distinct = dict.fromkeys(items)
-    if (0 in distinct or 1 in distinct) and bool in set(map(type, items)):
+    codes, index = _coded(items)
+    if (0 in index or 1 in index) and bool in set(map(type, items)):
         # True == 1, but a boolean among numbers is not the number.
-        pairs = _coded(typed := [(item, type(item)) for item in items], dict.fromkeys(typed))
-        return Cells(pairs.codes, [item for item, _ in pairs.values])
-    return _coded(items, distinct)
+        codes, index = _coded([(item, type(item)) for item in items])
+        return Cells(codes, [item for item, _ in index])
+    return Cells(codes, list(index))
 
 
-def _coded(items: Sequence[Any], distinct: dict[Any, Any]) -> Cells:
-    index = dict(zip(distinct, range(len(distinct)), strict=True))
-    return Cells(np.fromiter(map(index.__getitem__, items), np.int32, len(items)), list(index))
+def _coded(items: Sequence[Any]) -> tuple[np.ndarray, dict[Any, int]]:
+    index: dict[Any, int] = defaultdict(count().__next__)
+    return np.fromiter(map(index.__getitem__, items), np.int32, len(items)), index
 
 
 def cells_of_array(array: np.ndarray) -> Cells:
@@ -106,8 +108,10 @@ def group_keys(keys: np.ndarray, values_at: Callable[[np.ndarray], list[Any]]) -
     codes, missed = np.empty(len(keys), np.int32), np.empty(len(keys), bool)
     for start in range(0, len(keys), _TILE):
         tile = slice(start, start + _TILE)
-        codes[tile] = found = table.take((keys[tile] * _GOLDEN >> shift).view(np.intp))
-        np.not_equal(known.take(found), keys[tile], out=missed[tile])
+        slots = keys[tile] * _GOLDEN
+        slots >>= shift
+        codes[tile] = found = table.take(slots.view(np.intp), mode="clip")  # clip is the quickest mode
+        np.not_equal(known.take(found, mode="clip"), keys[tile], out=missed[tile])
     rest = np.flatnonzero(missed)
     _, rest_firsts, rest_codes = np.unique(keys[rest], return_index=True, return_inverse=True)
     codes[rest] = len(known) + rest_codes

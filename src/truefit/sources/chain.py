@@ -29,10 +29,10 @@ class Chain(Reader):
     def first(self) -> Table:
         return self._openers[0]()
 
-    def __getattr__(self, attribute: str) -> Any:
-        if attribute == "names":  # looked up late, so that a part opens its file on the worker
-            return self.first.names
-        raise AttributeError(attribute)
+    @cached_property
+    def names(self) -> Sequence[str]:  # type: ignore[override]
+        """Looked up late, so that a part opens its file on the worker."""
+        return self.first.names
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Chain, (self._openers, self.paths)
@@ -77,8 +77,8 @@ def _has_values(table: Table, name: str) -> bool:
     place = table.place(name)
     column = table.sample(place)
     if isinstance(column, Cells):
-        return bool(table.converter(place).evidence.cells)
-    return bool(np.any(column == column)) if isinstance(column, np.ndarray) else True
+        return column.categorical or bool(table.converter(place).evidence.cells)
+    return not (isinstance(column, np.ndarray) and len(column) and np.all(column != column))
 
 
 class Stream(Chain):

@@ -16,7 +16,7 @@ import numpy as np
 from truefit.formula.batch import Kind, Labels, Level
 from truefit.sources.cells import Cells, Gapped, cells_of_typed
 from truefit.sources.dates import as_datetime, iso_text, microseconds, read_date
-from truefit.sources.evidence import Evidence, is_absent
+from truefit.sources.evidence import Evidence, Marks, is_absent
 from truefit.sources.numerals import BOOLEANS, MISSING, MISSING_LABELS, OTHER_MARK, read_numeral
 
 _SHEET_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)")
@@ -44,8 +44,7 @@ class Notation:
     from_file: bool  # so its text is tidied, and TRUE or 12 are not text
     decimal: str | None
     dayfirst: bool | None
-    # The marks that may be taken for a decimal mark, and for a thousands mark, in a number like 1.234.
-    usual_marks: Callable[[], tuple[str | None, str | None]]
+    usual_marks: Callable[[], Marks]  # asked only when needed, since it looks at other columns
 
 
 class Converter:
@@ -80,6 +79,8 @@ class Converter:
 
     def convert(self, cells: Cells, kind: Kind) -> np.ndarray | Labels:
         if kind == "label":
+            if not self.notation.from_file and _are_levels(cells.values):
+                return Labels(cells.codes, tuple(cells.values), cells.ordered)
             return _labels(cells, _each(cells, self.label if self.notation.from_file else _level))
         values = self._plain_numbers(cells.values) if kind == "number" else None
         if values is None:
@@ -153,7 +154,7 @@ class Converter:
 
     def _moment(self, value: Any) -> datetime | None:
         if not isinstance(value, str):
-            return _stored_moment(value)
+            return None if is_absent(value) else _stored_moment(value)
         text = value.strip()
         moments = read_date(text)
         if not moments:
@@ -177,7 +178,7 @@ class Converter:
         """A file's cell as a level: the same one, whether the file stores it as text or by type."""
         if not isinstance(value, str):
             return whole_as_int(_level(value))
-        text = value.strip()
+        text = value.strip().rstrip("\0")
         if not text.isascii():
             text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
         if text in MISSING_LABELS:
@@ -185,6 +186,8 @@ class Converter:
         if _WHOLE.fullmatch(text):
             return int(text)
         _refuse_sheet_error(text)
+        if text.lower() in MISSING:
+            return text
         try:
             if self.kind == "number" and not self.unit and not _ZERO_PADDED.fullmatch(text):
                 return whole_as_int(_level(self._number_of_text(text)))
@@ -200,9 +203,7 @@ def _refuse_sheet_error(text: str) -> None:
         raise BadCell("is a spreadsheet error. Correct its formula, or empty the cell")
 
 
-def _stored_moment(value: Any) -> datetime | None:
-    if is_absent(value):
-        return None
+def _stored_moment(value: Any) -> datetime:
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[us]").item()
     if isinstance(value, date | time):
@@ -218,14 +219,14 @@ def _level(value: Any) -> Level | None:
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if isinstance(value, date | time | np.datetime64):
-        return iso_text(_stored_moment(value) or datetime.min)
+        return iso_text(_stored_moment(value))
     if isinstance(value, Real | Decimal) and not isinstance(value, np.timedelta64):
         return int(value) if isinstance(value, Integral) else float(value)
     return str(value)
 
 
 def whole_as_int(level: Any) -> Any:
-    return int(level) if isinstance(level, float) and level.is_integer() else level
+    return int(level) if isinstance(level, float) and level.is_integer() and abs(level) <= 2**53 else level
 
 
 def _each(cells: Cells, convert: Callable[[Any], Any]) -> list[Any]:
@@ -246,6 +247,10 @@ def _each(cells: Cells, convert: Callable[[Any], Any]) -> list[Any]:
             error.position, error.value = int(rows[0]), value
             raise
     return results
+
+
+def _are_levels(values: Sequence[Any]) -> bool:
+    return set(map(type, values)) == {str} and len(set(values) - {""}) == len(values)
 
 
 def _labels(cells: Cells, levels: list[Level | None]) -> Labels:

@@ -8,9 +8,10 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from truefit.errors import DataError
-from truefit.sources.blocks import TextFile, split_block
+from truefit.sources.blocks import ALMOST, Block, TextFile, split_block
 from truefit.sources.cells import RawColumn
 from truefit.sources.dialect import BLANKS, find_delimiter, split_rows
 from truefit.sources.forks import polars_works
@@ -19,11 +20,14 @@ from truefit.sources.layout import HEAD_ROWS, find_header, headings_of
 from truefit.sources.options import ReadOptions
 from truefit.sources.table import Chunk, Wanted
 
+if TYPE_CHECKING:
+    from truefit.sources.quick import Parsed, QuickParser
+
 SMALL_BYTES = 1 << 20
-BLOCK_BYTES = 16 << 20
+BLOCK_BYTES = 8 << 20
 _BLOCK_ROWS = 400_000
 _SAMPLED_ROWS = 1_000
-_TAIL_BYTES = 1 << 14
+_EDGE_BYTES, _EDGE_ROWS = 1 << 14, 20
 
 
 class DelimitedText(GridTable):
@@ -34,10 +38,8 @@ class DelimitedText(GridTable):
             block, done = next(blocks, (b"", 1.0))
         text = block.decode()
         self.in_memory = done == 1
-        self._delimiter = options.delimiter or find_delimiter(text.replace("\r", "\n"))
+        self._delimiter = options.delimiter or find_delimiter(text.replace("\r\n", "\n"))
         self.delimiter = self._delimiter or ","
-        # Where commas are decimal marks, people delimit with semicolons or tabs.
-        self.usual_mark = None if self._delimiter in (";", "\t") else "."
         filled = (entry for entry in split_rows(text, self._delimiter, 1, origin) if entry[1])
         head = list(filled if self.in_memory else islice(filled, _SAMPLED_ROWS))
         while head and head[0][1] == [""]:
@@ -47,19 +49,22 @@ class DelimitedText(GridTable):
         top = [entry for entry in head[:HEAD_ROWS] if entry[1] != [""]]
         self._header_line, header = top[find_header([row for _, row in top], [line for line, _ in top])]
         body = [entry for entry in head if entry[0] > self._header_line]
-        self._first_line = body[0][0] if body else self._header_line + 1
         headings = headings_of(header)
         # A delimiter may end the header, or every row, or both.
         lengths = Counter(len(row) for _, row in body[:HEAD_ROWS])
         usual = lengths.most_common(1)[0][0] if body else len(headings)
-        if self._delimiter == BLANKS and list(lengths) == [len(headings) + 1]:
-            headings.insert(0, "")  # R leaves out the heading of its row names
+        if (
+            self._delimiter == BLANKS
+            and list(lengths) == [len(headings) + 1]
+            and f'\n"{body[0][1][0]}" ' in text
+        ):
+            headings.insert(0, "")  # R leaves out the heading of its quoted row names
         while len(headings) > usual and not headings[-1]:
             headings.pop()
         self._named = len(headings)
         padded = usual > len(headings) and 2 * lengths[usual] > lengths.total() > 1
         self.width = usual if padded else len(headings)
-        self._block_bytes = min(BLOCK_BYTES, _BLOCK_ROWS * len(block) // (block.count(b"\n") + 1))
+        self._row_bytes = len(block) // (block.count(b"\n") + 1)
         super().__init__(headings, self._grid(body, done), options)
 
     def _grid(self, rows: list[tuple[int, list[str]]], done: float) -> Grid:
@@ -69,7 +74,7 @@ class DelimitedText(GridTable):
         return Grid([row for _, row in rows], [line for line, _ in rows], self._named, done)
 
     def _ragged(self, line: int, row: list[str]) -> DataError:
-        shown = self.delimiter.join(row)
+        shown = (self._delimiter or ",").join(row)
         cause = (
             "The row may be truncated, or be a note. Complete it or delete it."
             if len(row) < self.width
@@ -87,56 +92,59 @@ class DelimitedText(GridTable):
         )
 
     def later_samples(self, place: int) -> Iterator[RawColumn]:
-        if not self.in_memory:
-            for chunk in self.chunks([(place, "label")]):
-                yield chunk.column(place)
+        for chunk in () if self.in_memory else self.chunks([(place, "label")]):
+            yield chunk.column(place)
 
     def chunks(self, wanted: Wanted, originals: bool = False) -> Iterator[Chunk]:
         if self.in_memory:
             yield self.head
             return
-        quick = None
-        if polars_works() and self._delimiter != BLANKS:
+        if not polars_works() or self._delimiter == BLANKS:
+            parser = None
+            blocks: Iterator[tuple[Block, Parsed | None]] = ((block, None) for block in self._blocks())
+        else:
             from truefit.sources.quick import QuickParser
 
-            numbers = {place for place, kind in wanted if kind == "number"}
-            numbers -= {place for place, kind in wanted if kind != "number"}
-            converters = {place: self.converter(place) for place in numbers}
-            quick = QuickParser(
-                self._delimiter, self.width, self._named, [place for place, _ in wanted], converters
-            )
+            as_text = {place for place, kind in wanted if kind != "number"}
+            numbers = {place: self.converter(place) for place, _ in wanted if place not in as_text}
+            parser = QuickParser(self._delimiter, self.width, self._named, as_text, numbers)
+            blocks = parser.parse_ahead(self._blocks())
         line = 1
+        for whole, result in blocks:
+            for block, parsed in [(whole, result)] if result else _smaller(whole, parser):
+                if parsed:
+                    yield parsed.chunk(line, block.done)
+                else:
+                    rows = split_rows(block.text.decode(), self._delimiter, line, self.origin)
+                    yield self._grid(
+                        [row for row in rows if row[1] and row[0] > self._header_line], block.done
+                    )
+                line += parsed.lines if parsed else len(block.text.splitlines())
 
-        def read(block: bytes, done: float, careful: bool) -> Iterator[Chunk]:
-            nonlocal line
-            if quick and not careful and (parsed := quick.parse(block, line, done)):
-                chunk, line = parsed
-                yield chunk
-            elif len(block) > 2 * SMALL_BYTES and len(parts := list(split_block(block, SMALL_BYTES))) > 1:
-                for part in parts:
-                    yield from read(part, done, careful)
-            else:
-                rows = split_rows(block.decode(), self._delimiter, line, self.origin)
-                grid = self._grid(
-                    [entry for entry in rows if entry[1] and entry[0] >= self._first_line], done
-                )
-                line += len(block.splitlines())
-                yield grid
-
-        for block, done in self._file.blocks(self._block_bytes, lambda: line):
-            # The csv module reads both ends, where the header and any total stand.
-            if line == 1:
-                head = b""
-                parts = split_block(block, _TAIL_BYTES)
-                while len(head.splitlines()) < self._first_line and (part := next(parts, b"")):
-                    head += part
-                block = block[len(head) :]
-                yield from read(head, done if not block else 0.0, careful=True)
-            tail = b""
+    def _blocks(self) -> Iterator[Block]:
+        """Both ends are set apart for the csv module, since the header and any total stand there."""
+        edge = max(_EDGE_BYTES, _EDGE_ROWS * self._row_bytes)
+        size = max(SMALL_BYTES, min(BLOCK_BYTES, _BLOCK_ROWS * self._row_bytes))
+        for number, (text, done) in enumerate(self._file.blocks(size)):
+            start, end = 0, len(text)
+            if number == 0:
+                for part in split_block(text, edge):
+                    start += len(part)
+                    if len(text[:start].splitlines()) > self._header_line:
+                        break
             if done == 1:
-                body = next(split_block(block, max(0, len(block) - _TAIL_BYTES)), b"")
-                block, tail = body, block[len(body) :]
-            if block:
-                yield from read(block, min(done, 0.999) if tail else done, careful=not tail and done == 1)
-            if tail:
-                yield from read(tail, done, careful=True)
+                end = start + len(next(split_block(text[start:], max(0, end - start - edge)), b""))
+            if start:
+                yield Block(text[:start], 0.0 if start < len(text) else done, by_hand=True)
+            if start < end:
+                yield Block(text[start:end], min(done, ALMOST) if end < len(text) else done)
+            if end < len(text):
+                yield Block(text[end:], done, by_hand=True)
+
+
+def _smaller(block: Block, parser: "QuickParser | None") -> Iterator[tuple[Block, "Parsed | None"]]:
+    """A block that polars left, in parts: most may be regular, and Python's cells take much memory."""
+    texts = list(split_block(block.text, SMALL_BYTES))
+    for number, text in enumerate(texts, 1):
+        part = Block(text, block.done if number == len(texts) else min(block.done, ALMOST), block.by_hand)
+        yield part, parser.parse(part) if parser and len(texts) > 1 else None

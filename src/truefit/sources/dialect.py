@@ -2,36 +2,49 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 
 from truefit.errors import DataError
+from truefit.sources.blocks import MAX_ROW_BYTES
+from truefit.sources.dates import read_date
 from truefit.sources.layout import HEAD_ROWS, is_value
 
 BLANKS = " "  # as a delimiter: any run of spaces and tabs
 _DELIMITERS = ",;\t|"
 _SNIFFED_LETTERS = 20_000
+_STATED = re.compile(r'"?sep=([,;\t|:])"?\n')  # a first line that Excel understands
+_QUOTED = re.compile(r'(?<![^\s,;|])(?:"[^"]*")+')
 
 
 def find_delimiter(text: str) -> str | None:
     """The delimiter of the table that starts `text`, or None if it has one column."""
-    lines = [line for line in text.split("\n", HEAD_ROWS)[:HEAD_ROWS] if line.strip()]
-    if lines and len(stated := lines[0].strip().strip('"')) == 5 and stated.startswith("sep="):
-        return stated[4]
+    head = "\n".join(text.split("\n", HEAD_ROWS)[:HEAD_ROWS])
+    if stated := _STATED.match(head):
+        return stated[1]
+    lines = [line for line in _QUOTED.sub('"text"', head).split("\n") if line.strip()]
+    if not lines:
+        return None
     common = [mark for mark in _DELIMITERS if 2 * sum(mark in line for line in lines) >= len(lines)]
     if "," in common and "," not in lines[0] and all(map(is_value, " ".join(lines[1:]).split())):
         common.remove(",")  # the commas are inside numbers
+    shared = [line for line in lines if any(mark in line for mark in common)]
+    # Names and numbers may hold commas, but nothing except a delimiter comes equally often in every line.
+    common = [
+        mark for mark in common if mark != "," and len({line.count(mark) for line in shared}) == 1
+    ] or common
     if len(common) > 1:
         # Importing it takes longer than reading a small file, so it is asked only when there is a choice.
         from clevercsv import Detector
 
-        shared = [line for line in lines if any(mark in line for mark in common)]
         enough = max(2, _SNIFFED_LETTERS * len(shared) // sum(map(len, shared)))
-        dialect = Detector().detect("\n".join(shared[:enough]), delimiters=common)
+        dialect = Detector().detect("\n".join(shared[:enough]).replace("\0", ""), delimiters=common)
         return dialect.delimiter if dialect and dialect.delimiter in common else common[-1]
     if common:
         return common[0]
     # Spaces delimit a table with numbers in it, not one column of names or of dates and times.
-    split = [line.split() for line in lines if not is_value(line) or len(lines[0].split()) > 1]
+    one_word = len(lines[0].split()) == 1
+    split = [line.split() for line in lines if not (is_value if one_word else read_date)(line.strip())]
     tabular = sum(len(cells) > 1 and any(map(is_value, cells)) for cells in split)
     return BLANKS if tabular and 2 * tabular >= len(lines) else None
 
@@ -40,7 +53,8 @@ def split_rows(text: str, delimiter: str | None, line: int, origin: str) -> Iter
     """Each row with the number of the line that it starts on. Empty rows come as []."""
     lines: Iterator[str] = io.StringIO(text, newline="")
     if delimiter == BLANKS:
-        lines = (text.replace("\t", " ").strip() + "\n" for text in lines)
+        lines = (row.replace("\t", " ").strip().removeprefix("# ") + "\n" for row in lines)
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     reader = csv.reader(lines, delimiter=delimiter or "\x1f", skipinitialspace=True, strict=True)
     start = line
     try:

@@ -10,12 +10,19 @@ from typing import Any
 import numpy as np
 
 from truefit.formula.batch import Kind
-from truefit.sources.cells import Cells
+from truefit.sources.cells import Cells, RawColumn
 from truefit.sources.dates import read_date
 from truefit.sources.numerals import BOOLEANS, MISSING, OTHER_MARK, read_numeral
 
-_SAMPLED_VALUES = 200
-_DIGIT = re.compile(r"\d|^[-+]?inf")
+# The marks that may be taken for a decimal mark, and for a thousands mark, in a number like 1.234.
+Marks = tuple[str | None, str | None]
+
+_SAMPLED_VALUES = 128
+_PATIENCE = 5_000  # after so many numbers like 1.234, none that settles the mark is likely to come
+# Text that starts with a word is no number or date, unless the word is a month or a currency.
+_MAY_BE_VALUE = re.compile(
+    r"[\W\d]|inf|jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec|[^\W\d]{1,3}(?:[^\w]|\d)"
+)
 
 
 def is_absent(value: Any) -> bool:
@@ -38,20 +45,27 @@ class Evidence:
         self.dayfirsts: list[bool] = []  # one for each date that only this order can explain
         self.doubtful_dates = 0
         self.texts: list[str] = []
+        self.says_none = False  # missing among numbers, but otherwise a category
 
-    def study(self, cells: Cells) -> None:
-        """Learn from a spread of `cells`, and from all of them if that leaves a doubt."""
+    def study(self, cells: RawColumn) -> None:
+        """Learn from a spread of `cells`, and from more of them while that leaves a doubt."""
+        if not isinstance(cells, Cells):
+            return
         step = len(cells.values) // _SAMPLED_VALUES + 1
         sorts = [self._sort(value) for value in cells.values[::step]]
         counts: Sequence[int] = [1] * len(sorts)
         if len(set(sorts) - {None}) > 1:
-            counts = np.bincount(cells.codes + 1, minlength=len(cells.values) + 1)[1::step].tolist()
+            counts = np.bincount(cells.codes.astype(np.intp) + 1, minlength=len(cells.values) + 1)[
+                1::step
+            ].tolist()
         for sort, count in zip(sorts, counts, strict=True):
             if sort:
                 self.cells[sort] = self.cells.get(sort, 0) + count
                 self.distinct[sort] = self.distinct.get(sort, 0) + 1
-        if step > 1 and self.in_doubt:
-            for value in cells.values:
+        for start in range(0, len(cells.values) if step > 1 else 0, _SAMPLED_VALUES):
+            if not self.in_doubt:
+                break
+            for value in cells.values[start : start + _SAMPLED_VALUES]:
                 self._sort(value)
 
     def _sort(self, value: Any) -> str | None:
@@ -68,8 +82,9 @@ class Evidence:
     def _sort_text(self, text: str) -> str | None:
         lowered = text.lower()
         if lowered in MISSING:
+            self.says_none |= lowered == "none"
             return None
-        if not _DIGIT.search(lowered):
+        if not _MAY_BE_VALUE.match(lowered):
             self.texts.append(text)
             return "boolean" if lowered in BOOLEANS else "text"
         if numeral := read_numeral(text):
@@ -89,6 +104,8 @@ class Evidence:
     @property
     def kind(self) -> Kind:
         """Number or time if half of the cells are, so that the rest show up as errors."""
+        if self.says_none and not self.cells:
+            return "label"
         kinds: tuple[Kind, ...] = ("number", "time")
         for kind in kinds:
             if 2 * self.cells.get(kind, 0) >= sum(self.cells.values()):
@@ -130,7 +147,24 @@ class Evidence:
     def in_doubt(self) -> bool:
         """Whether more rows might settle what these leave open."""
         open_dates = self.doubtful_dates > 0 and not self.dayfirsts
-        return not self.cells or open_dates or bool(self.doubtful_marks and not self.marks)
+        return not self.cells or open_dates or (not self.marks and 0 < len(self.doubtful_marks) < _PATIENCE)
+
+
+def usual_marks(columns: Iterable[RawColumn], implied: str | None) -> Marks:
+    """What the other columns of a file say about 1.234, given the decimal mark that its format implies."""
+    proved: set[str | None] = set()
+    for cells in columns:
+        evidence = Evidence()
+        evidence.study(cells)
+        if evidence.kind == "number":
+            if implied in evidence.marks:
+                proved = {implied}
+                break
+            proved.add(evidence.mark)
+    marks = [mark for mark in proved if mark]
+    if len(marks) == 1 and implied in (None, marks[0]):
+        return marks[0], OTHER_MARK[marks[0]]
+    return None if marks else implied, None
 
 
 def _commonest(votes: Iterable[Any]) -> Any:

@@ -3,11 +3,13 @@
 A library is imported here only when one of its own objects is at hand.
 """
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from truefit.sources.cells import FEW_ROWS, Cells, RawColumn, cells_of, cells_of_array, group_keys, with_gaps
+from truefit.sources.forks import polars_works
 
 if TYPE_CHECKING:
     import polars as pl
@@ -56,9 +58,10 @@ def _from_numpy(array: np.ndarray) -> RawColumn:
 def _from_list(items: Any) -> RawColumn:
     types = set(map(type, items))
     if types <= {float, int} or types <= {float, type(None)} or types == {bool}:
-        array = np.array(items, np.float64 if float in types else None)
-        if array.dtype.kind != "O":
-            return array
+        with suppress(OverflowError):
+            array = np.array(items, np.float64 if float in types else None)
+            if array.dtype.kind != "O":
+                return array
     return cells_of(items)
 
 
@@ -107,6 +110,13 @@ def from_polars(series: "pl.Series") -> RawColumn:
     import polars as pl
 
     dtype = series.dtype
+    if isinstance(dtype, pl.Enum):
+        codes = series.to_physical().to_numpy()
+        codes = np.nan_to_num(codes, nan=-1) if series.has_nulls() else codes
+        return Cells(codes.astype(np.int32), dtype.categories.to_list(), categorical=True, ordered=True)
+    if not polars_works() and not (dtype.is_numeric() and series.n_chunks() == 1 and not series.has_nulls()):
+        # Listing the cells is the one way to them that needs no threads.
+        return cells_of(series.to_list())._replace(categorical=dtype == pl.Categorical)
     if dtype.is_float():
         return series.to_numpy()
     if dtype.is_nested():
@@ -117,9 +127,6 @@ def from_polars(series: "pl.Series") -> RawColumn:
         if series.has_nulls():
             return with_gaps(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
         return series.to_numpy()
-    if isinstance(dtype, pl.Enum):
-        codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        return Cells(codes, dtype.categories.to_list(), categorical=True, ordered=True)
     if dtype.is_decimal():
         return series.cast(pl.Float64).to_numpy()
     if dtype.is_temporal() and dtype != pl.Time:

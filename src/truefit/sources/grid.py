@@ -1,15 +1,17 @@
 """What text files and sheets share: rows of untyped cells under a header, and perhaps a total."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from truefit.errors import DataError
 from truefit.formula.batch import Field
-from truefit.sources.cells import Cells, RawColumn, cells_of
+from truefit.sources.cells import RawColumn, cells_of
 from truefit.sources.chain import Chain
+from truefit.sources.convert import whole_as_int
+from truefit.sources.evidence import usual_marks
 from truefit.sources.layout import Row, is_value
 from truefit.sources.options import ReadOptions
 from truefit.sources.originals import series_of
@@ -24,20 +26,16 @@ if TYPE_CHECKING:
 class Grid(Chunk):
     """Rows of equal length, whose cells are Python objects. An empty cell is ""."""
 
-    def __init__(
-        self, rows: Sequence[Row], numbers: Sequence[int], width: int, done: float | None = 1.0
-    ) -> None:
-        self.cells: list[Sequence[Any]] = [*zip(*rows, strict=False)][:width] or [()] * width
-        self._columns: dict[int, Cells] = {}
-        super().__init__(len(rows), self._column, np.array(numbers, np.int64).take, self._originals, done)
+    def __init__(self, rows: Sequence[Row], numbers: Sequence[int], width: int, done: float = 1.0) -> None:
+        cells = self.cells = list(zip(*rows, strict=False))[:width] or [()] * width
+        column = cache(lambda place: cells_of(cells[place]))
+        super().__init__(
+            len(rows), column, np.array(numbers, np.int64).take, partial(_originals, cells), done
+        )
 
-    def _column(self, place: int) -> RawColumn:
-        if place not in self._columns:
-            self._columns[place] = cells_of(self.cells[place])
-        return self._columns[place]
 
-    def _originals(self) -> list["pl.Series"]:
-        return [series_of([None if cell == "" else cell for cell in cells]) for cells in self.cells]
+def _originals(columns: Sequence[Row]) -> list["pl.Series"]:
+    return [series_of([None if cell == "" else whole_as_int(cell) for cell in cells]) for cells in columns]
 
 
 class GridTable(Table):
@@ -47,6 +45,9 @@ class GridTable(Table):
 
     def __init__(self, headings: Sequence[str], head: Grid, options: ReadOptions) -> None:
         super().__init__(headings, options)
+        # Where the comma is the decimal mark, people delimit with semicolons or tabs.
+        implied = None if self.delimiter in (None, ";", "\t") else "."
+        self.usual_marks = cache(lambda: usual_marks(map(head.column, range(len(headings))), implied))
         self.head = head  # its first rows, or all of them if it is in memory
 
     def sample(self, place: int) -> RawColumn:
@@ -71,10 +72,10 @@ class GridTable(Table):
                 chunk = piece.chunk
                 if isinstance(chunk, Grid) and (found := totals.find(chunk.cells, numbers, chunk.done == 1)):
                     row, place = found
+                    name = self.headings[place] or place + 1
                     raise DataError(
-                        f"Column {self.headings[place]!r}, {piece.batch.locate(row)}: "
-                        f"{str(chunk.cells[place][row])!r} marks a total or average row, which would be "
-                        "taken for an observation. Delete the row."
+                        f"Column {name!r}, {piece.batch.locate(row)}: {str(chunk.cells[place][row])!r} is "
+                        "part of a total or average row, which would count as an observation. Delete the row."
                     )
                 totals.add(numbers)
             yield piece

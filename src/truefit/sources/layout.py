@@ -6,7 +6,7 @@ from typing import Any
 
 from truefit.sources.convert import whole_as_int
 from truefit.sources.dates import read_date
-from truefit.sources.numerals import read_numeral
+from truefit.sources.numerals import MISSING, read_numeral
 
 Row = Sequence[Any]
 HEAD_ROWS = 100  # the header is looked for in this many rows
@@ -34,7 +34,9 @@ def find_header(rows: Sequence[Row], numbers: Sequence[int]) -> int:
     candidates: list[tuple[int, ...]] = []
     for index, (row, count) in enumerate(zip(rows, filled, strict=False)):
         first = str(next(filter(is_filled, row))).strip()
-        has_values = any(map(is_value, row))
+        has_values = any(
+            is_value(cell) or (is_filled(cell) and cell.strip().lower() in MISSING) for cell in row
+        )
         is_note = first.endswith(":") or first.startswith(("#", "sep="))
         if candidates and has_values and count >= usual and not is_note:
             break
@@ -51,7 +53,6 @@ def find_header(rows: Sequence[Row], numbers: Sequence[int]) -> int:
 def headings_of(header: Row) -> list[str]:
     """Names without padding or line breaks. A year in a sheet is 2024, not 2024.0."""
     names = [" ".join(unicodedata.normalize("NFC", str(whole_as_int(cell))).split()) for cell in header]
-    names[0] = (
-        names[0].removeprefix("# ") if names[0] != "#" and not names[0].startswith("# of") else names[0]
-    )
+    if not names[0].startswith("# of "):
+        names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
     return names

@@ -1,6 +1,7 @@
 """Tables that are already in memory."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -66,6 +67,8 @@ def open_in_memory(data: Any, options: ReadOptions) -> MemoryTable | None:
         table = MemoryTable(data.columns.tolist(), len(data), data._get_column_array, options)
         table.is_pandas = True
         return table
+    if library == "pandas" and hasattr(data, "to_dict") and data.index.inferred_type == "string":
+        return _of_columns(data.to_dict(), options)  # a row of a frame
     if library == "polars" and hasattr(data, "to_series"):
         return MemoryTable(data.columns, data.height, data.to_series, options)
     if library == "pyarrow" and hasattr(data, "column_names"):
@@ -76,6 +79,8 @@ def open_in_memory(data: Any, options: ReadOptions) -> MemoryTable | None:
 
 
 def _is_single(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim == 0
     return isinstance(value, str | bytes) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
 
 
@@ -95,14 +100,15 @@ def _of_columns(data: Mapping[Any, Any], options: ReadOptions) -> MemoryTable:
             f"and {other!r} has {lengths[other]:,}."
         )
 
-    def fetch(place: int) -> Any:
-        column = columns[place]
-        if names[place] not in lengths:
-            if isinstance(column, Iterator):
-                raise TypeError
-            return [column[()] if isinstance(column, np.ndarray) else column] * size
-        if isinstance(column, Mapping):  # as DataFrame.to_dict gives
-            return list(column.values())
-        return column[:, 0] if isinstance(column, np.ndarray) and column.shape == (size, 1) else column
+    return MemoryTable(names, size, partial(_full_column, columns, size), options)
 
-    return MemoryTable(names, size, fetch, options)
+
+def _full_column(columns: Sequence[Any], size: int, place: int) -> Any:
+    column = columns[place]
+    if _is_single(column):
+        if isinstance(column, Iterator):
+            raise TypeError
+        return [column[()] if isinstance(column, np.ndarray) else column] * size
+    if isinstance(column, Mapping):  # as DataFrame.to_dict gives
+        return list(column.values())
+    return column[:, 0] if isinstance(column, np.ndarray) and column.shape == (size, 1) else column

@@ -22,6 +22,8 @@ _DECORATED = re.compile(
 )
 _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
 _LOOKALIKES = str.maketrans({"−": "-", "–": "-", "’": "'"})
+# The commonest case, taken first for speed: a point that cannot be a thousands mark.
+_POINTED = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 
 
@@ -46,6 +48,8 @@ class Numeral(NamedTuple):
 
 def read_numeral(text: str) -> Numeral | None:
     """Every reading of stripped `text` as a number, or None if it has none."""
+    if _POINTED.fullmatch(text):
+        return Numeral({".": float(text)})
     if not text.isascii():
         # Full-width digits and odd spaces only: NFKC as a whole would read 10² as 102.
         text = "".join(map(_narrow, text)).translate(_LOOKALIKES)

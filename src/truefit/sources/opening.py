@@ -1,5 +1,6 @@
 """From whatever a user passes as data to a source."""
 
+import itertools
 import os
 from collections.abc import Iterator
 from functools import partial
@@ -74,7 +75,11 @@ def _open_several(data: Any, options: ReadOptions) -> Reader:
             return openers[0]() if len(data) == 1 else Chain(openers, paths)
         chain = Chain([partial(same, open_item(item)) for item in data])
     elif (isinstance(data, Iterator) or hasattr(data, "read_next_batch")) and not hasattr(data, "readline"):
-        chain = Stream(map(open_item, data))
+        items = iter(data)
+        first = list(itertools.islice(items, 1))
+        if first and _is_path(first[0]):  # as Path.glob gives; files can be read again
+            return _open_several([*first, *items], options)
+        chain = Stream(map(open_item, itertools.chain(first, items)))
     else:
         raise _not_a_table(f"a {type(data).__name__}")
     chain.is_pandas = chain.first.is_pandas

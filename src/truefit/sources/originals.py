@@ -1,11 +1,11 @@
 """Columns as polars series, for writing them out as they came in."""
 
+from contextlib import suppress
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from truefit.sources.convert import whole_as_int
 from truefit.sources.dates import as_datetime
 from truefit.sources.evidence import is_absent
 from truefit.sources.frames import library_of
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def series_of(column: Any) -> "pl.Series":
-    """Any column, with NaN as null. Cells of mixed types become text."""
+    """Any column, with NaN as null. Cells of mixed types stay objects."""
     import polars as pl
 
     library = library_of(column)
@@ -39,6 +39,7 @@ def _series_of_objects(items: Any) -> "pl.Series":
         return pl.Series([item and as_datetime(item) for item in items])
     if types == {int, float}:
         return pl.Series(items, dtype=pl.Float64)
-    if len(types) <= 1 and (series := pl.Series(items)).dtype != pl.Object:
-        return series
-    return pl.Series([None if item is None else str(whole_as_int(item)) for item in items], dtype=pl.String)
+    if len(types) <= 1:
+        with suppress(OverflowError, TypeError, pl.exceptions.PolarsError):
+            return pl.Series(items)
+    return pl.Series(items, dtype=pl.Object)

@@ -56,8 +56,9 @@ def write_with_columns(
     styles = set()
     for table in source.known_tables():
         names |= {key: name for key, name in _column_names(table).items() if key not in names}
-        comma = (table.options.decimal or table.usual_marks()[0]) == ","
-        styles.add(Style(table.untyped, comma or table.delimiter == ";", comma))
+        is_text = table.delimiter is not None
+        comma = is_text and (table.options.decimal or table.usual_marks()[0]) == ","
+        styles.add(Style(is_text, comma or table.delimiter == ";", comma))
     style = styles.pop() if len(styles) == 1 else Style()
     rows = 0
 

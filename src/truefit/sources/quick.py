@@ -5,18 +5,37 @@ when told of decimal commas. So each block is checked, and left to the csv modul
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from truefit.sources.blocks import count_byte
+from truefit.sources.blocks import Block, count_byte
 from truefit.sources.cells import Cells, RawColumn
 from truefit.sources.convert import BadCell, Converter
 from truefit.sources.frames import from_polars
 from truefit.sources.table import Chunk
 
+_AHEAD = 2
 _QUOTE, _NEWLINE = b'"\n'
+
+
+@dataclass
+class Parsed:
+    rows: int
+    lines: int
+    offsets: np.ndarray | None  # the line of each row in the block, if some cell has a line break in it
+    columns: dict[int, RawColumn]
+    originals: Callable[[], list[pl.Series]]
+
+    def chunk(self, line: int, done: float) -> Chunk:
+        """The rows, given the line that they start on."""
+        row_numbers = partial(np.add, line) if self.offsets is None else (line + self.offsets).take
+        return Chunk(self.rows, self.columns.__getitem__, row_numbers, self.originals, done)
 
 
 class QuickParser:
@@ -25,46 +44,52 @@ class QuickParser:
         delimiter: str | None,
         width: int,
         named: int,
-        wanted: Sequence[int],
+        texts: Collection[int],
         numbers: Mapping[int, Converter],
     ) -> None:
-        """`numbers` has the converters of the columns that are wanted as numbers only."""
+        """`numbers` are the columns that are wanted as numbers only, and `texts` the other wanted ones."""
         self._delimiter, self._width, self._named = delimiter or "\x1f", width, named
-        self._places = sorted({*wanted, *range(named, width), width - 1})
-        self._numbers = numbers
+        self._places = sorted({*texts, *numbers, *range(named, width), width - 1})
+        self._texts, self._numbers = texts, numbers
         marks = [converter.plain_mark for converter in numbers.values()]
         self._comma = marks.count(",") > marks.count(".") and delimiter != ","
         # Columns drop out of this set when they turn out to hold more than bare numbers.
         self._bare = {place for place, mark in zip(numbers, marks, strict=True) if mark == ".,"[self._comma]}
         self._empty_row = re.compile(rb"\n[%s\" \r]*(?:\n|\Z)" % re.escape(self._delimiter.encode()))
 
-    def parse(self, block: bytes, line: int, done: float) -> tuple[Chunk, int] | None:
-        """The rows of a block that starts on `line`, and the number of the line after them."""
-        bare = set() if self._comma and b"." in block else self._bare
-        frame = self._read(block, bare, self._places)
-        if frame is None and bare:
-            frame = self._read(block, set(), self._places)
-            if frame is not None:
-                self._bare = {place for place in bare if self._is_bare(frame[str(place)])}
-        if frame is None or not self._is_regular(block, frame):
+    def parse_ahead(self, blocks: Iterable[Block]) -> Iterator[tuple[Block, Parsed | None]]:
+        """Each block parsed, in order. The next two are under way meanwhile, which keeps all cores busy."""
+        with ThreadPoolExecutor(min(_AHEAD, pl.thread_pool_size())) as pool:
+            queue: deque[Future[tuple[Block, Parsed | None]]] = deque()
+            for block in blocks:
+                queue.append(pool.submit(lambda block: (block, self.parse(block)), block))
+                if len(queue) > _AHEAD:
+                    yield queue.popleft().result()
+            while queue:
+                yield queue.popleft().result()
+
+    def parse(self, block: Block) -> Parsed | None:
+        if block.by_hand:
+            return None
+        text, quoted = block.text, b'"' in block.text
+        bare = set() if self._comma and b"." in text else self._bare
+        frame = self._read(text, bare)
+        if frame is None and bare and (frame := self._read(text, set())) is not None:
+            self._bare = {place for place in bare if self._is_bare(frame[str(place)])}
+        if frame is None or not self._is_regular(text, frame, quoted):
             return None
         try:
-            columns = {
-                place: self._column(frame[str(place)], place)
-                for place in self._places
-                if place < self._named and place in self._numbers
+            columns: dict[int, RawColumn] = {
+                place: self._column(frame[str(place)], place) for place in self._numbers
             }
         except BadCell:
             return None
-        row_numbers, lines = _line_numbers(block, line, frame.height)
+        columns |= {place: from_polars(frame[str(place)]) for place in self._texts}
+        offsets, lines = _line_offsets(text, frame.height) if quoted else (None, frame.height)
+        return Parsed(frame.height, lines, offsets, columns, partial(self._originals, text))
 
-        def column(place: int) -> RawColumn:
-            return columns[place] if place in columns else from_polars(frame[str(place)])
-
-        def originals() -> list[pl.Series]:
-            return self._frame(block, set(), range(self._named)).get_columns()
-
-        return Chunk(frame.height, column, row_numbers, originals, done), line + lines
+    def _originals(self, block: bytes) -> list[pl.Series]:
+        return self._frame(block, set(), range(self._named)).get_columns()
 
     def _frame(self, block: bytes, bare: set[int], places: Sequence[int]) -> pl.DataFrame:
         schema = {str(place): pl.Float64 if place in bare else pl.String for place in range(self._width)}
@@ -77,18 +102,19 @@ class QuickParser:
             decimal_comma=self._comma,
         )
 
-    def _read(self, block: bytes, bare: set[int], places: Sequence[int]) -> pl.DataFrame | None:
+    def _read(self, block: bytes, bare: set[int]) -> pl.DataFrame | None:
         try:
-            return self._frame(block, bare, places)
+            return self._frame(block, bare, self._places)
         except pl.exceptions.PolarsError:
             return None
 
-    def _is_regular(self, block: bytes, frame: pl.DataFrame) -> bool:
+    def _is_regular(self, block: bytes, frame: pl.DataFrame, quoted: bool) -> bool:
         """Whether every row has as many cells as the header, and none is empty."""
-        quoted = b'"' in block
-        if quoted and b' "' in block and (self._delimiter + ' "').encode() in block:
+        if quoted and (self._delimiter + ' "').encode() in block:
             return False  # polars does not see a quote that follows a space
         if any(frame[str(place)].null_count() < frame.height for place in range(self._named, self._width)):
+            return False
+        if all(map(_has_gaps, frame)) and self._empty_row.search(b"\n" + block.removesuffix(b"\n")):
             return False
         # With a last cell in every row none is short, and polars refuses long ones if it reads every column.
         if not frame[str(self._width - 1)].has_nulls():
@@ -96,10 +122,6 @@ class QuickParser:
                 return True
             if not quoted:
                 return count_byte(block, self._delimiter.encode()) == frame.height * (self._width - 1)
-        elif all(column.has_nulls() for column in frame) and self._empty_row.search(
-            b"\n" + block.rstrip(b"\n")
-        ):
-            return False
         letters = np.frombuffer(block, np.uint8)
         delimiters, ends = (
             _unquoted(letters, ord(self._delimiter), quoted),
@@ -130,6 +152,10 @@ class QuickParser:
         return values
 
 
+def _has_gaps(column: pl.Series) -> bool:
+    return column.has_nulls() or (column.dtype == pl.String and column.is_in(["", " "]).any())
+
+
 def _bare_numbers(text: pl.Series, mark: str | None) -> pl.Series:
     """The cells that are digits with no other mark than `mark`; null for the rest."""
     cell = pl.first()
@@ -147,11 +173,10 @@ def _unquoted(letters: np.ndarray, letter: int, quoted: bool) -> np.ndarray:
     return positions[~np.logical_xor.accumulate(letters == _QUOTE)[positions]] if quoted else positions
 
 
-def _line_numbers(block: bytes, line: int, rows: int) -> tuple[Callable[[np.ndarray], np.ndarray], int]:
-    """The line of each row, and the count of lines, which is greater if a cell has a line break in it."""
-    lines = count_byte(block, b"\n") if b'"' in block else rows
-    if lines <= rows:
-        return lambda positions: positions + line, rows
+def _line_offsets(block: bytes, rows: int) -> tuple[np.ndarray | None, int]:
+    lines = count_byte(block, b"\n")
+    if lines + (not block.endswith(b"\n")) == rows:
+        return None, rows
     letters = np.frombuffer(block, np.uint8)
     ends = np.searchsorted(np.flatnonzero(letters == _NEWLINE), _unquoted(letters, _NEWLINE, quoted=True))
-    return (line + np.concatenate([[0], ends + 1])).take, lines
+    return np.concatenate([[0], ends + 1]), lines

@@ -4,7 +4,6 @@ import unicodedata
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,8 +12,7 @@ from truefit.errors import DataError, listing, suggest
 from truefit.formula.batch import Batch, Field, Kind, Labels
 from truefit.sources.cells import Cells, RawColumn
 from truefit.sources.convert import BadCell, Converter, Notation, StrayCell, convert_array, kind_of_array
-from truefit.sources.evidence import Evidence
-from truefit.sources.numerals import OTHER_MARK
+from truefit.sources.evidence import Evidence, Marks
 from truefit.sources.options import Progress, ReadOptions
 from truefit.sources.source import Source
 
@@ -76,17 +74,21 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def _point() -> Marks:
+    return ".", None
+
+
 class Table(Reader):
     """One file or frame."""
 
     origin = ""
     untyped = False  # text and workbooks, which leave the types of their columns to the reader
-    usual_mark: str | None = "."  # the decimal mark that its format implies
-    delimiter = ","
+    delimiter: str | None = None  # of a text file
 
     def __init__(self, headings: Sequence[str], options: ReadOptions) -> None:
         self.headings = headings  # one for each column; they may repeat or be empty
         self.options = options
+        self.usual_marks: Callable[[], Marks] = _point
         self._places = {name: place for place, name in enumerate(headings)}
         self._places.pop("", None)
         self.names = list(self._places)
@@ -112,8 +114,10 @@ class Table(Reader):
         if place is not None and len(self._places) == len(self.headings):
             return place
         name = str(name)
-        places = [place for place, heading in enumerate(self.headings) if heading == name]
-        places = places or [place for place, other in enumerate(self.headings) if fold(other) == fold(name)]
+        places = [place for place, heading in enumerate(self.headings) if heading == name != ""]
+        places = places or [
+            place for place, other in enumerate(self.headings) if fold(other) == fold(name) != ""
+        ]
         where = self.origin or "the data"
         if not places:
             hint = suggest(name, self.names) if self.names else "It has no named columns."
@@ -135,19 +139,14 @@ class Table(Reader):
 
     def converter(self, place: int) -> Converter:
         if place not in self._converters:
-            evidence = self._first_evidence(place)
+            evidence = Evidence()
+            evidence.study(self.sample(place))
             later = self.later_samples(place)
-            while self._in_doubt(evidence) and isinstance(cells := next(later, None), Cells):
+            while self._in_doubt(evidence) and (cells := next(later, None)) is not None:
                 evidence.study(cells)
             notation = Notation(self.untyped, self.options.decimal, self.options.dayfirst, self.usual_marks)
             self._converters[place] = Converter(evidence, notation)
         return self._converters[place]
-
-    def _first_evidence(self, place: int) -> Evidence:
-        evidence = Evidence()
-        if isinstance(column := self.sample(place), Cells):
-            evidence.study(column)
-        return evidence
 
     def _in_doubt(self, evidence: Evidence) -> bool:
         if not evidence.in_doubt:
@@ -157,23 +156,6 @@ class Table(Reader):
         if evidence.kind == "number" and evidence.cells:
             return not self.options.decimal and not set(evidence.doubtful_marks) <= set(self.usual_marks())
         return not evidence.cells
-
-    def usual_marks(self) -> tuple[str | None, str | None]:
-        """The decimal and the thousands mark, for a column that does not prove its own."""
-        return self._usual_marks
-
-    @cached_property
-    def _usual_marks(self) -> tuple[str | None, str | None]:
-        if not self.untyped:
-            return self.usual_mark, None
-        columns = [self._first_evidence(place) for place in range(len(self.headings))]
-        numeric = [evidence for evidence in columns if evidence.kind == "number"]
-        proved = {evidence.mark for evidence in numeric if evidence.mark}
-        if self.usual_mark:
-            if any(self.usual_mark in evidence.marks for evidence in numeric):
-                return self.usual_mark, OTHER_MARK[self.usual_mark]
-            return None if proved else self.usual_mark, None
-        return (mark := proved.pop(), OTHER_MARK[mark]) if len(proved) == 1 else (None, None)
 
     def pieces(self, fields: Sequence[Field], originals: bool = False) -> Iterator[Piece]:
         wanted = [(self.place(name), kind) for name, kind in fields]

@@ -15,7 +15,10 @@ _LABEL = re.compile(
     re.IGNORECASE,
 )
 _WORD = re.compile(f"{_TOTAL}|{_AVERAGE}")
-LAST_ROWS = 5  # how far from the end an average may stand
+_COMPANION = re.compile(
+    r"\s*(?:$|min|max|s\.?d\b|st\.? ?d|standard |var|count\b|n$|source|note)", re.IGNORECASE
+)
+_LAST_ROWS = 8  # how far from the end a summary may start
 
 
 def is_summary_label(cell: Any) -> bool:
@@ -53,7 +56,7 @@ class Totals:
                 return sums[0], place
             # A word that recurs in its column is a category, such as a rating of Average.
             seen = Counter(cells[row] for row in rows)
-            last = [row for row in rows if at_end and row >= len(cells) - LAST_ROWS and seen[cells[row]] == 1]
+            last = [row for row in rows if at_end and seen[cells[row]] == 1 and _ends_table(cells, row)]
             for row in last:
                 if self._stands_apart(row, last[0], columns, place, numbers):
                     return row, place
@@ -67,12 +70,17 @@ class Totals:
     def _sum_rows(self, rows: list[int], numbers: Mapping[int, np.ndarray]) -> Iterator[int]:
         """Those of `rows` that add up the rows since the one before, or the rows until the next."""
         for before, row, after in zip([-1, *rows], rows, [*rows[1:], None], strict=False):
-            for place, values in numbers.items():
+            columns = {place: values for place, values in numbers.items() if abs(values[row]) > 0}
+            counts = []  # of the rows that each matching column adds up
+            for place, values in columns.items():
                 above = self._above(place, values, row) if before == -1 else _run(values[before + 1 : row])
                 runs = (above, _run(values[row + 1 : after]))
-                if values[row] and any(count > 1 and _rounds_to(total, values[row]) for total, count in runs):
-                    yield row
-                    break
+                counts += [count for total, count in runs if count > 1 and _rounds_to(total, values[row])][:1]
+            # 1 + 2 = 3 in one column is chance.
+            if counts and (
+                len(counts) == len(columns) or (min(counts) > 4 and 2 * len(counts) >= len(columns))
+            ):
+                yield row
 
     def _stands_apart(
         self,
@@ -83,9 +91,9 @@ class Totals:
         numbers: Mapping[int, np.ndarray],
     ) -> bool:
         """Whether a labelled row near the end is unlike the data, which stop at `end`."""
-        if end < 3:
+        if end + max(self._counts.values(), default=0) < 3:
             return False
-        if any(cells[row] == "" and "" not in cells[:end] for cells in columns):
+        if end >= 3 and any(cells[row] == "" and "" not in cells[:end] for cells in columns):
             return True
         is_total = _group(columns[label][row], "total")
         signs = []
@@ -119,6 +127,14 @@ def _labelled_rows(cells: Sequence[Any]) -> list[int]:
     texts = {cell for cell in set(cells) if isinstance(cell, str) and not cell[-1:].isdigit()}
     labels = {text for text in texts if _WORD.search(text.lower()) and is_summary_label(text)}
     return [row for row, cell in enumerate(cells) if cell in labels] if labels else []
+
+
+def _ends_table(cells: Sequence[Any], row: int) -> bool:
+    """Whether only other statistics, or a note, come after `row`."""
+    after = cells[row + 1 : row + 1 + _LAST_ROWS]
+    return len(after) < _LAST_ROWS and all(
+        is_summary_label(cell) or _COMPANION.match(str(cell)) for cell in after
+    )
 
 
 def _group(label: str, name: str) -> bool:

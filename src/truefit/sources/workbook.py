@@ -27,12 +27,11 @@ MAX_UNPACKED_BYTES = 1_000_000_000
 MAX_CELLS = 30_000_000  # in the rectangle around a sheet's values, which is held in memory whole
 
 _DIMENSION = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
-_FILLED_CELL = re.compile(rb'c r="([A-Z]+)(\d+)"[^>/]*>')
+_FILLED_CELL = re.compile(rb'c r="([A-Z]+)(\d+)"[^>/]*>\s*<(?!/)')
 
 
 class Workbook(GridTable):
     in_memory = True
-    usual_mark = None
 
     def __init__(self, path: str, origin: str, options: ReadOptions) -> None:
         self.paths, self.origin = [path], origin

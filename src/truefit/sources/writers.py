@@ -5,7 +5,8 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time
+from decimal import Decimal
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -103,8 +104,8 @@ def _typed(text: pl.Series, style: Style) -> dict[pl.DataType, pl.Series]:
     """Text in each type that it might have, narrowest first, with null where that would lose something."""
     mark = "," if style.decimal_comma else r"\."
     cell = pl.first().str.strip_chars()
-    # Not 007, and not a whole number with more digits than a float keeps.
-    number = rf"^-?(?:(?:0|[1-9]\d{{0,14}})(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d\d?)?$"
+    # Not 007 or 12E3, and not a whole number with more digits than a float keeps.
+    number = rf"^-?(?:(?:0|[1-9]\d{{0,14}})(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]\d\d?)?$"
     moment = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,6})?$"
     readings = [
         (r"^(?:0|-?[1-9]\d{0,14})$", cell.cast(pl.Int64, strict=False)),
@@ -128,6 +129,7 @@ def _write_parquet(frames: Iterable[pl.DataFrame], path: Path, style: Style) -> 
         parts: list[Path] = []
         fitting: dict[str, list[pl.DataType]] = {}
         for frame in frames:
+            frame = frame.with_columns(_flat(series) for series in frame if series.dtype == pl.Object)
             for text in frame if style.untyped else ():
                 if text.dtype == pl.String and fitting.get(text.name, True):
                     filled = text.filter(~text.is_in(list(MISSING_LABELS)))
@@ -162,11 +164,12 @@ class _Exact(float):
 
 
 def _sheet_cells(series: pl.Series, style: Style) -> list[Any]:
-    series = _flat(series)
+    series = series if series.dtype == pl.Object else _flat(series)
     if isinstance(series.dtype, pl.Datetime) and series.dtype.time_zone:
         series = series.dt.to_string("iso:strict")  # a sheet has no time zones
     cells = series.to_list()
-    if style.untyped and series.dtype == pl.String:
+    # Beside 007, the code 123 is text too.
+    if style.untyped and series.dtype == pl.String and not series.str.contains(r"^\s*0\d+\s*$").any():
         for typed in _typed(series, style).values():
             if typed.null_count() < len(typed):
                 cells = [old if new is None else new for old, new in zip(cells, typed.to_list(), strict=True)]
@@ -218,9 +221,9 @@ def _write_xlsx(frames: Iterable[pl.DataFrame], path: Path, style: Style) -> Non
 
 
 def _is_sheet_number(cell: Any) -> bool:
-    if isinstance(cell, str | date | timedelta):
-        return False
-    return abs(cell) <= 2**53 if isinstance(cell, int) else isfinite(cell)
+    return (
+        abs(cell) <= 2**53 if isinstance(cell, int) else isinstance(cell, float | Decimal) and isfinite(cell)
+    )
 
 
 def _past_sheet_limit(limit: str) -> LimitError:

@@ -2,6 +2,7 @@ import errno
 import os
 import threading
 from datetime import date, datetime
+from functools import partial
 
 import numpy as np
 import openpyxl
@@ -87,7 +88,11 @@ def test_frames_and_parquet_as_input(tmp_path, suffix):
     frame.to_parquet(tmp_path / "in.parquet")
     for data in (frame, tmp_path / "in.parquet"):
         predict(data, out := tmp_path / f"out.{suffix}")
-        written = {"csv": pd.read_csv, "xlsx": pd.read_excel, "parquet": pd.read_parquet}[suffix](out)
+        written = {
+            "csv": pd.read_csv,
+            "xlsx": partial(pd.read_excel, engine="openpyxl"),
+            "parquet": pd.read_parquet,
+        }[suffix](out)
         assert list(written) == ["x", "g", "tags", "t", "fit"]
         assert (written.g[0], pd.Timestamp(written.t[0]), written.fit[0]) == ("a", frame.t[0], 0)
         assert written.fit.isna().tolist() == [False, True]

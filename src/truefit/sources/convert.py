@@ -1,4 +1,4 @@
-"""Turning a raw column into numbers, times or labels."""
+"""Turning cells into numbers, times or labels."""
 
 import re
 import unicodedata
@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from truefit.formula.batch import Kind, Labels, Level
-from truefit.sources.cells import Cells, Gapped, cells_of_typed
-from truefit.sources.dates import as_datetime, iso_text, microseconds, read_date
+from truefit.sources.cells import Cells
+from truefit.sources.dates import array_microseconds, as_datetime, iso_text, microseconds, read_date
 from truefit.sources.evidence import Evidence, Marks, is_absent
 from truefit.sources.numerals import BOOLEANS, MISSING, MISSING_LABELS, OTHER_MARK, read_numeral
 
@@ -23,6 +23,7 @@ _SHEET_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _ZERO_PADDED = re.compile(r"0[0-9]+")
 _NOT_PLAIN = re.compile(r"[^-+0-9.,eE ]")
+_PLAIN_TIME = re.compile(r"(?:[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?Z?)?)?", re.ASCII)
 _DAY = timedelta(days=1)
 
 
@@ -82,14 +83,15 @@ class Converter:
             if not self.notation.from_file and _are_levels(cells.values):
                 return Labels(cells.codes, tuple(cells.values), cells.ordered)
             return _labels(cells, _each(cells, self.label if self.notation.from_file else _level))
-        values = self._plain_numbers(cells.values) if kind == "number" else None
+        values: Any = self._plain_numbers(cells.values) if kind == "number" else _plain_times(cells.values)
         if values is None:
             values = _each(cells, self.number if kind == "number" else self.time)
-        return np.array([*values, nan], np.float64)[cells.codes]
+        return np.append(np.asarray(values, np.float64), nan)[cells.codes]
 
     def _plain_numbers(self, values: Sequence[Any]) -> list[float] | None:
         """A shortcut for text that holds nothing but bare numbers."""
         try:
+            values = ["" if value is None or value in MISSING_LABELS else value for value in values]
             text = "".join(values)
             mark = self.plain_mark
             if not mark or OTHER_MARK[mark] in text or _NOT_PLAIN.search(text):
@@ -198,6 +200,18 @@ class Converter:
         return BOOLEANS.get(text.lower(), text)
 
 
+def _plain_times(values: Sequence[Any]) -> np.ndarray | None:
+    """A shortcut for text that holds nothing but ISO dates and times in UTC."""
+    try:
+        if all(value is None or _PLAIN_TIME.fullmatch(value) for value in values):
+            return array_microseconds(
+                np.array([(value or "").rstrip("Z") for value in values], "datetime64[us]")
+            )
+    except (TypeError, ValueError):
+        pass
+    return None
+
+
 def _refuse_sheet_error(text: str) -> None:
     if _SHEET_ERROR.fullmatch(text):
         raise BadCell("is a spreadsheet error. Correct its formula, or empty the cell")
@@ -259,30 +273,3 @@ def _labels(cells: Cells, levels: list[Level | None]) -> Labels:
     recode = [-1 if level is None else index.setdefault(level, len(index)) for level in levels]
     codes = cells.codes if len(index) == len(levels) else np.array([*recode, -1], np.int32).take(cells.codes)
     return Labels(codes, tuple(index), cells.ordered)
-
-
-def kind_of_array(array: np.ndarray | Gapped) -> Kind:
-    if isinstance(array, Gapped):
-        return "number"
-    return "label" if array.dtype.kind == "b" else "time" if array.dtype.kind == "M" else "number"
-
-
-def convert_array(array: np.ndarray | Gapped, kind: Kind) -> np.ndarray | Labels | Cells:
-    """A typed array in the kind asked for, or as cells if its values must be looked at one by one."""
-    if isinstance(array, Gapped):
-        if kind == "number":
-            return np.where(array.missing, nan, array.integers)
-        cells = cells_of_typed(array.integers[~array.missing])
-        codes = np.full(len(array.missing), -1, np.int32)
-        codes[~array.missing] = cells.codes
-        return Cells(codes, cells.values)
-    stored = array.dtype.kind
-    if kind == "number" and stored in "fiu":
-        return array
-    if kind == "number" and stored in "bm":
-        return array.view(np.uint8) if stored == "b" else array / np.timedelta64(1, "D")
-    if kind == "time" and stored == "M":
-        return (array.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "us")
-    if kind == "label" and stored == "b":
-        return Labels(array.view(np.int8), (False, True))
-    return cells_of_typed(array)

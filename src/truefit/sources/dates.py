@@ -4,6 +4,8 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 
+import numpy as np
+
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -84,6 +86,11 @@ def as_datetime(moment: date | time) -> datetime:
 def microseconds(moment: datetime) -> int:
     """Since 1970 in UTC. A moment without a zone is taken as UTC, never as the machine's local time."""
     return (moment - (_EPOCH if moment.utcoffset() is None else _EPOCH_UTC)) // _MICROSECOND
+
+
+def array_microseconds(moments: np.ndarray) -> np.ndarray:
+    """The same for datetime64, as floats with NaN for NaT."""
+    return (moments.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "us")
 
 
 def iso_text(moment: datetime) -> str:

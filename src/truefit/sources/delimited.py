@@ -6,14 +6,14 @@ file goes to polars block by block, and only the blocks that polars cannot vouch
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from truefit.errors import DataError
 from truefit.sources.blocks import ALMOST, Block, TextFile, split_block
 from truefit.sources.cells import RawColumn
-from truefit.sources.dialect import BLANKS, find_delimiter, split_rows
+from truefit.sources.dialect import BLANKS, OpenQuote, find_delimiter, split_rows
 from truefit.sources.forks import polars_works
 from truefit.sources.grid import Grid, GridTable
 from truefit.sources.layout import HEAD_ROWS, find_header, headings_of
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 SMALL_BYTES = 1 << 20
 BLOCK_BYTES = 8 << 20
 _BLOCK_ROWS = 400_000
+_LONGEST_QUOTE = 10 << 20
 _SAMPLED_ROWS = 1_000
 _EDGE_BYTES, _EDGE_ROWS = 1 << 14, 20
 
@@ -41,7 +42,9 @@ class DelimitedText(GridTable):
         self._delimiter = options.delimiter or find_delimiter(text.replace("\r\n", "\n"))
         self.delimiter = self._delimiter or ","
         filled = (entry for entry in split_rows(text, self._delimiter, 1, origin) if entry[1])
-        head = list(filled if self.in_memory else islice(filled, _SAMPLED_ROWS))
+        head: list[tuple[int, list[str]]] = []
+        with suppress(*() if self.in_memory else (OpenQuote,)):  # the next block may close it
+            head += filled if self.in_memory else islice(filled, _SAMPLED_ROWS)
         while head and head[0][1] == [""]:
             del head[0]
         if not head:
@@ -59,6 +62,8 @@ class DelimitedText(GridTable):
             and f'\n"{body[0][1][0]}" ' in text
         ):
             headings.insert(0, "")  # R leaves out the heading of its quoted row names
+        if self._delimiter == BLANKS and headings[0] == "#" and len(headings) == usual + 1:
+            del headings[0]  # as numpy.savetxt writes a header
         while len(headings) > usual and not headings[-1]:
             headings.pop()
         self._named = len(headings)
@@ -99,7 +104,7 @@ class DelimitedText(GridTable):
         if self.in_memory:
             yield self.head
             return
-        if not polars_works() or self._delimiter == BLANKS:
+        if not polars_works():
             parser = None
             blocks: Iterator[tuple[Block, Parsed | None]] = ((block, None) for block in self._blocks())
         else:
@@ -109,17 +114,23 @@ class DelimitedText(GridTable):
             numbers = {place: self.converter(place) for place, _ in wanted if place not in as_text}
             parser = QuickParser(self._delimiter, self.width, self._named, as_text, numbers)
             blocks = parser.parse_ahead(self._blocks())
-        line = 1
+        line, unfinished = 1, b""
         for whole, result in blocks:
             for block, parsed in [(whole, result)] if result else _smaller(whole, parser):
-                if parsed:
+                if parsed and not unfinished:
                     yield parsed.chunk(line, block.done)
-                else:
-                    rows = split_rows(block.text.decode(), self._delimiter, line, self.origin)
-                    yield self._grid(
-                        [row for row in rows if row[1] and row[0] > self._header_line], block.done
-                    )
-                line += parsed.lines if parsed else len(block.text.splitlines())
+                    line += parsed.lines
+                    continue
+                text, unfinished = unfinished + block.text, b""
+                try:
+                    rows = list(split_rows(text.decode(), self._delimiter, line, self.origin))
+                except OpenQuote:
+                    if block.done == 1 or len(text) > _LONGEST_QUOTE:
+                        raise
+                    unfinished = text  # an inch sign made a line break in a cell look like the end of a row
+                    continue
+                yield self._grid([row for row in rows if row[1] and row[0] > self._header_line], block.done)
+                line += len(text.splitlines())
 
     def _blocks(self) -> Iterator[Block]:
         """Both ends are set apart for the csv module, since the header and any total stand there."""

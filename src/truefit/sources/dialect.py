@@ -17,6 +17,10 @@ _STATED = re.compile(r'"?sep=([,;\t|:])"?\n')  # a first line that Excel underst
 _QUOTED = re.compile(r'(?<![^\s,;|])(?:"[^"]*")+')
 
 
+class OpenQuote(DataError):
+    """The text ends inside a quoted cell."""
+
+
 def find_delimiter(text: str) -> str | None:
     """The delimiter of the table that starts `text`, or None if it has one column."""
     head = "\n".join(text.split("\n", HEAD_ROWS)[:HEAD_ROWS])
@@ -53,7 +57,7 @@ def split_rows(text: str, delimiter: str | None, line: int, origin: str) -> Iter
     """Each row with the number of the line that it starts on. Empty rows come as []."""
     lines: Iterator[str] = io.StringIO(text, newline="")
     if delimiter == BLANKS:
-        lines = (row.replace("\t", " ").strip().removeprefix("# ") + "\n" for row in lines)
+        lines = (row.replace("\t", " ").strip() + "\n" for row in lines)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     reader = csv.reader(lines, delimiter=delimiter or "\x1f", skipinitialspace=True, strict=True)
     start = line
@@ -63,7 +67,7 @@ def split_rows(text: str, delimiter: str | None, line: int, origin: str) -> Iter
             yield start, row if "".join(row).strip() or (delimiter is None and row == [""]) else []
             start = line + reader.line_num
     except csv.Error as error:
-        raise DataError(
+        raise (OpenQuote if "end of data" in str(error) else DataError)(
             f'Cannot read row {start} of {origin} ({error}). The file may be truncated, or a quote (") in '
             "that row is not closed at the end of its cell."
         ) from None

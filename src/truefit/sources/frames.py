@@ -134,4 +134,6 @@ def from_polars(series: "pl.Series") -> RawColumn:
     cells = None
     if len(series) >= FEW_ROWS and dtype in (pl.String, pl.Categorical):
         cells = group_keys(series.to_physical().hash().to_numpy(), lambda rows: series.gather(rows).to_list())
+        if not cells and 2 * series.to_physical().approx_n_unique() > len(series):  # type: ignore[operator]
+            cells = Cells(np.arange(len(series)), series.to_list())  # too few repeat to look for them
     return (cells or cells_of(series.to_list()))._replace(categorical=dtype == pl.Categorical)

@@ -17,6 +17,7 @@ import polars as pl
 from truefit.sources.blocks import Block, count_byte
 from truefit.sources.cells import Cells, RawColumn
 from truefit.sources.convert import BadCell, Converter
+from truefit.sources.dialect import BLANKS
 from truefit.sources.frames import from_polars
 from truefit.sources.table import Chunk
 
@@ -72,6 +73,10 @@ class QuickParser:
         if block.by_hand:
             return None
         text, quoted = block.text, b'"' in block.text
+        if self._delimiter == BLANKS:
+            if quoted:
+                return None
+            text = b"".join([b" ".join(line.split()) + b"\n" for line in text.splitlines()])
         bare = set() if self._comma and b"." in text else self._bare
         frame = self._read(text, bare)
         if frame is None and bare and (frame := self._read(text, set())) is not None:

@@ -11,10 +11,11 @@ import numpy as np
 from truefit.errors import DataError, listing, suggest
 from truefit.formula.batch import Batch, Field, Kind, Labels
 from truefit.sources.cells import Cells, RawColumn
-from truefit.sources.convert import BadCell, Converter, Notation, StrayCell, convert_array, kind_of_array
+from truefit.sources.convert import BadCell, Converter, Notation, StrayCell
 from truefit.sources.evidence import Evidence, Marks
 from truefit.sources.options import Progress, ReadOptions
 from truefit.sources.source import Source
+from truefit.sources.typed import convert_array, kind_of_array
 
 if TYPE_CHECKING:
     import polars as pl

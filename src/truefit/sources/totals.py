@@ -116,7 +116,7 @@ class Totals:
             return None
         for place, values in numbers.items():
             total, count = self._above(place, values, row)
-            if count < 5 or not values[row] or not abs(total - values[row]) <= 1e-9 * abs(total):
+            if count < 5 or not values[row] or not abs(total - values[row]) <= 1e-9 * abs(total) < np.inf:
                 return None
             if not np.nanmax(np.abs(values[:row]), initial=0) < abs(total):
                 return None
@@ -149,4 +149,4 @@ def _run(values: np.ndarray) -> tuple[float, int]:
 def _rounds_to(exact: float, shown: float) -> bool:
     """Whether `shown` is `exact` to as many decimals as it has."""
     decimals = next((places for places in range(9) if round(shown, places) == shown), 9)
-    return bool(abs(exact - shown) <= 0.5 * 10.0**-decimals + 1e-9 * abs(shown))
+    return bool(abs(exact - shown) <= 0.5 * 10.0**-decimals + 1e-9 * abs(shown) < np.inf)

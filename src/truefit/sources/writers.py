@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from truefit.errors import LimitError, OptionError
 from truefit.sources.atomic import cannot_write, write_atomically
 from truefit.sources.numerals import MISSING_LABELS
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_LETTERS = 1_048_576, 16_384, 32_767
+_TYPES = (pl.Int64(), pl.Float64(), pl.Date(), pl.Datetime("us"))  # that text may stand for, narrowest first
 _FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
 # Signed numbers, amounts and a lone dash start like formulas, but can do no harm.
 _HARMLESS = r"^\s*(?:-+|[-+]\p{Sc}?[\d.,' \xa0]+(?:[eE][-+]?\d+)? ?[%\p{Sc}]?|-(?i:inf|infinity|nan))\s*$"
@@ -100,58 +102,52 @@ def _delimited(frames: Iterable[pl.DataFrame], style: Style, tabs: bool) -> Iter
         yield safe.write_csv(separator=separator, include_header=False, decimal_comma=style.decimal_comma)
 
 
-def _typed(text: pl.Series, style: Style) -> dict[pl.DataType, pl.Series]:
-    """Text in each type that it might have, narrowest first, with null where that would lose something."""
-    mark = "," if style.decimal_comma else r"\."
+def _typed(text: pl.Series, kind: pl.DataType, style: Style) -> pl.Series:
+    """Text as one of `_TYPES`, with null wherever that would lose something."""
     cell = pl.first().str.strip_chars()
-    # Not 007 or 12E3, and not a whole number with more digits than a float keeps.
-    number = rf"^-?(?:(?:0|[1-9]\d{{0,14}})(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]\d\d?)?$"
-    moment = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,6})?$"
-    readings = [
-        (r"^(?:0|-?[1-9]\d{0,14})$", cell.cast(pl.Int64, strict=False)),
-        (number, cell.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)),
-        (r"^\d{4}-\d\d-\d\d$", cell.str.to_date("%Y-%m-%d", strict=False)),
-        (
-            moment,
-            cell.str.replace("T", " ").str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False),
-        ),
-    ]
-    typed = text.to_frame().select(
-        pl.when(cell.str.contains(pattern)).then(value).alias(str(index))
-        for index, (pattern, value) in enumerate(readings)
-    )
-    return {series.dtype: series.alias(text.name) for series in typed}
+    if kind.is_numeric():
+        # Not 007 or 12E3, and not a whole number with more digits than a float keeps.
+        whole, mark = r"(?:0|[1-9]\d{0,14})", "," if style.decimal_comma else r"\."
+        number = rf"(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]\d\d?)?"
+        pattern = f"-?{whole if kind.is_integer() else number}"
+        value = (cell.str.replace(",", ".", literal=True) if style.decimal_comma else cell).cast(
+            kind, strict=False
+        )
+    elif kind == pl.Date:
+        pattern, value = r"\d{4}-\d\d-\d\d", cell.str.to_date("%F", strict=False)
+    else:
+        pattern = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,6})?"
+        value = cell.str.replace("T", " ").str.to_datetime("%F %T%.f", time_unit="us", strict=False)
+    return text.to_frame().select(pl.when(cell.str.contains(f"^{pattern}$")).then(value)).to_series()
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], path: Path, style: Style) -> None:
     """A column's type is known only after its last row, so the frames wait on disk until then."""
     with tempfile.TemporaryDirectory(prefix=".truefit-", dir=path.parent) as folder:
         parts: list[Path] = []
-        fitting: dict[str, list[pl.DataType]] = {}
+        outlines = []
+        fitting: dict[str, list[pl.DataType]] = {}  # the types that suit all of a column's text so far
         for frame in frames:
             frame = frame.with_columns(_flat(series) for series in frame if series.dtype == pl.Object)
-            for text in frame if style.untyped else ():
-                if text.dtype == pl.String and fitting.get(text.name, True):
-                    filled = text.filter(~text.is_in(list(MISSING_LABELS)))
-                    if len(filled):
-                        fits = [
-                            kind for kind, typed in _typed(filled, style).items() if not typed.has_nulls()
-                        ]
-                        fitting[text.name] = [kind for kind in fitting.get(text.name, fits) if kind in fits]
-            parts.append(Path(folder, f"{len(parts)}.arrow"))
+            for text in frame.select(pl.col(pl.String)) if style.untyped else ():
+                if len(filled := text.filter(~text.is_in(list(MISSING_LABELS)))):
+                    kinds = fitting.get(text.name, _TYPES)
+                    fitting[text.name] = [
+                        kind for kind in kinds if not _typed(filled, kind, style).has_nulls()
+                    ]
+            parts.append(Path(folder, str(len(parts))))
+            outlines.append(frame.clear())
             frame.write_ipc(parts[-1])
-        for part in parts if any(fitting.values()) else ():
-            frame = pl.read_ipc(part.read_bytes())
-            frame.with_columns(
-                _typed(frame[name], style)[kinds[0]]
-                for name, kinds in fitting.items()
-                if kinds and frame[name].dtype == pl.String
-            ).write_ipc(part)
-        whole = pl.concat(
-            [pl.scan_ipc(part, glob=False) for part in parts], how="vertical_relaxed", parallel=False
-        )
+        chosen = {name: kinds[0] for name, kinds in fitting.items() if kinds}
+
+        def typed_parts(*_: object) -> Iterator[pl.DataFrame]:
+            for part in parts:
+                stored = pl.read_ipc(part.read_bytes()).cast(schema)
+                yield stored.with_columns(_typed(stored[name], kind, style) for name, kind in chosen.items())
+
         try:
-            whole.sink_parquet(path)
+            schema = pl.concat(outlines, how="vertical_relaxed").schema
+            register_io_source(typed_parts, schema={**schema, **chosen}).sink_parquet(path)
         except pl.exceptions.PolarsError as error:
             raise OSError(str(error).partition("\n")[0]) from error
 
@@ -170,7 +166,7 @@ def _sheet_cells(series: pl.Series, style: Style) -> list[Any]:
     cells = series.to_list()
     # Beside 007, the code 123 is text too.
     if style.untyped and series.dtype == pl.String and not series.str.contains(r"^\s*0\d+\s*$").any():
-        for typed in _typed(series, style).values():
+        for typed in (_typed(series, kind, style) for kind in _TYPES):
             if typed.null_count() < len(typed):
                 cells = [old if new is None else new for old, new in zip(cells, typed.to_list(), strict=True)]
     return cells

@@ -56,6 +56,12 @@ def test_bad_cells_matter_only_in_wanted_columns(workbook, row, message):
         read(path)
 
 
+@pytest.mark.parametrize(("cells", "odd"), [([0.1, 0.2, "30%"], "30%"), (["10%", "20%", 0.3], "0.3")])
+def test_typed_percentages_do_not_mix_with_fractions(workbook, cells, odd):
+    with pytest.raises(DataError, match=f"row 4 .*'{odd}' differs"):
+        read(workbook([["x"], *([cell] for cell in cells)]))
+
+
 def test_total_row(workbook):
     with pytest.raises(DataError, match=r"row 4 .*total"):
         read(workbook([[None, "x", "y"], [None, 1, 2.5], [None, 3, 4], ["Total", 4, 6.5]]))

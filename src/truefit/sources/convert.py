@@ -101,7 +101,7 @@ class Converter:
             return None
 
     def number(self, value: Any) -> float:
-        if type(value) is float:
+        if type(value) is float and self.unit != "%":
             return value
         if isinstance(value, str):
             return self._number_of_text(value.strip())
@@ -113,11 +113,17 @@ class Converter:
         elif isinstance(value, timedelta | np.timedelta64):
             return value / _DAY if isinstance(value, timedelta) else float(value / np.timedelta64(1, "D"))
         elif isinstance(value, Real | Decimal):
+            self._check_unit("", value != 0)
             try:
                 return float(value)
             except OverflowError:
                 return -inf if value < 0 else inf
         raise StrayCell("is not a number")
+
+    def _check_unit(self, unit: str, nonzero: bool) -> None:
+        if nonzero and unit != self.unit and (unit or self.unit == "%"):
+            usual = repr(self.unit) if self.unit else "no such sign"
+            raise BadCell(f"differs from the rest of the column, which has {usual}. Use one unit throughout")
 
     def _number_of_text(self, text: str) -> float:
         numeral = read_numeral(text)
@@ -129,9 +135,7 @@ class Converter:
             _refuse_sheet_error(text)
             raise StrayCell("is not a number")
         values = numeral.values
-        if numeral.unit != self.unit and (numeral.unit or self.unit == "%") and any(values.values()):
-            usual = repr(self.unit) if self.unit else "no such sign"
-            raise BadCell(f"differs from the rest of the column, which has {usual}. Use one unit throughout")
+        self._check_unit(numeral.unit, any(values.values()))
         if self.mark:
             if self.mark in values:
                 return values[self.mark]

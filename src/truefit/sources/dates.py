@@ -95,5 +95,5 @@ def array_microseconds(moments: np.ndarray) -> np.ndarray:
 
 def iso_text(moment: datetime) -> str:
     """The same text for the same moment, however it was stored."""
-    text = (_EPOCH + timedelta(microseconds=microseconds(moment))).isoformat()
+    text = str(np.datetime64(microseconds(moment), "us")).removesuffix(".000000")
     return text.removesuffix("T00:00:00").removeprefix("1970-01-01T")

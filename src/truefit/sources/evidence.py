@@ -77,7 +77,10 @@ class Evidence:
             return "boolean"
         if isinstance(value, date | time | np.datetime64):
             return "time"
-        return "number" if isinstance(value, Number | timedelta) else "text"
+        if not isinstance(value, Number | timedelta):
+            return "text"
+        self.units.append("")
+        return "number"
 
     def _sort_text(self, text: str) -> str | None:
         lowered = text.lower()

@@ -1,0 +1,1 @@
+"""The numerical core. It knows no files, frames or printing."""

@@ -1,0 +1,1 @@
+"""From a formula and typed rows to the columns of a model."""

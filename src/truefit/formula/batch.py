@@ -1,8 +1,8 @@
 """A batch of typed rows: what every source gives, and what a design turns into columns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,6 +21,28 @@ class Labels:
     codes: np.ndarray  # integer index into `levels`; -1 where missing
     levels: tuple[Level, ...]  # distinct, in any order; some may be unused
     declared: bool = False  # the user chose this order (a pandas Categorical, a polars Enum)
+
+
+class MatrixColumns(Mapping[Field, np.ndarray | Labels]):
+    """The columns of a dense or CSR matrix `x`, sliced only on request, and some other columns."""
+
+    def __init__(self, x: Any, names: tuple[str, ...], rest: Mapping[Field, np.ndarray | Labels]) -> None:
+        self.x, self.names, self.rest = x, names, rest
+        self._index: dict[str, int] = {}
+
+    def __getitem__(self, field: Field) -> np.ndarray | Labels:
+        if field in self.rest:
+            return self.rest[field]
+        self._index = self._index or {name: index for index, name in enumerate(self.names)}
+        values = self.x[:, self._index[field[0]]]
+        return values if isinstance(values, np.ndarray) else values.toarray().ravel()
+
+    def __iter__(self) -> Iterator[Field]:
+        yield from ((name, "number") for name in self.names)
+        yield from self.rest
+
+    def __len__(self) -> int:
+        return len(self.names) + len(self.rest)
 
 
 @dataclass(frozen=True)

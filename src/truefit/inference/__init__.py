@@ -1,0 +1,1 @@
+"""Statistics of a fitted model: covariances, tests, intervals and influence."""

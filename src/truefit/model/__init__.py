@@ -1,0 +1,1 @@
+"""The fitted models that users hold, and their file format."""

@@ -1,0 +1,205 @@
+"""`Block`: rows in memory, ready for the kernels, and the threaded passes over them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, reduce
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from truefit.core.kernels import tiles
+from truefit.core.kernels.combine import combine
+from truefit.core.kernels.gram import Sparse, accumulate
+from truefit.core.kernels.linalg import add_into, mirror
+from truefit.core.kernels.simd import LANES
+from truefit.core.moments import Moments, Tally
+from truefit.core.threads import parallel_map, single_threaded_blas, split, thread_count
+
+Result = TypeVar("Result")
+
+NO_ROWS = np.empty(0, np.int64)
+NO_CELLS = np.empty((0, 0), np.int32)
+NO_GUESS = np.empty((0, 0))
+_NO_VALUES = np.empty(0)
+_BLAS_WIDTH = 96  # from here on BLAS beats our register tiles
+_THREAD_WORK = 4_000_000  # multiply-adds that repay waking a thread
+
+
+class Layout(NamedTuple):
+    """The shape of a basis: the tile columns, then the cells of each slot, then the columns of a CSR."""
+
+    products: np.ndarray  # see `Reader`
+    slots: np.ndarray  # see `Sparse`
+    tile_columns: np.ndarray  # [basis column]: the tile column that it is made from
+
+
+class Scratch(NamedTuple):
+    """The working memory of one thread, in the order that the kernels take it."""
+
+    hi: np.ndarray
+    lo: np.ndarray
+    ranges: np.ndarray
+    counts: np.ndarray
+
+
+@cache
+def _fractions(count: int) -> np.ndarray:
+    # Multiples of the golden ratio spread evenly, yet never fall in step with periodic rows.
+    return np.sort(np.arange(1, count + 1) * 0.6180339887498949 % 1)
+
+
+def _aligned_zeros(rows: int, columns: int) -> np.ndarray:
+    if rows * columns < 16_384:
+        return np.zeros((rows, columns))
+    buffer = np.zeros(rows * columns + 8)
+    start = -buffer.ctypes.data // 8 % 8
+    return buffer[start : start + rows * columns].reshape(rows, columns)
+
+
+@dataclass(eq=False)
+class Block:
+    """Rows of raw variables. It points into its owners' memory and never writes there."""
+
+    size: int
+    layout: Layout
+    table: np.ndarray  # see `Reader`
+    rounding: np.ndarray  # see `Tally`
+    owners: Any  # keeps alive the arrays that `table` points into
+    explain: Callable[[int], Exception]  # the error for a row with an infinity or a negative weight
+    cells: np.ndarray
+    csr: tuple[np.ndarray, np.ndarray, np.ndarray, int] = (NO_ROWS, NO_ROWS, _NO_VALUES, 0)
+    rows: np.ndarray | None = None
+
+    @property
+    def width(self) -> int:
+        """The number of tile columns."""
+        return len(self.table) + len(self.layout.products)
+
+    def take(self, rows: np.ndarray) -> "Block":
+        """A view of some rows, in the given order."""
+        chosen = np.ascontiguousarray(rows, np.int64) if self.rows is None else self.rows[rows]
+        return replace(self, size=len(rows), rows=chosen)
+
+    def sample(self, count: int) -> "Block":
+        """About `count` rows, spread over the block."""
+        return self if self.size <= count else self.take((_fractions(count) * self.size).astype(np.int64))
+
+    def reader(self, units: np.ndarray, rows: np.ndarray | None = None) -> tiles.Reader:
+        chosen = rows if rows is not None else NO_ROWS if self.rows is None else self.rows
+        return tiles.Reader(self.table, chosen, self.cells, units, self.layout.products)
+
+    def sparse(self) -> Sparse:
+        return Sparse(self.layout.slots, *self.csr)
+
+    def scratch(self, exact: bool = True, rows: int = 0) -> Scratch:
+        """Tiles of `rows` rows, by default as many as suit the cache."""
+        rows = rows or (512 if self.width <= 8 or (self.width <= 40 and not exact) else 256)
+        # Spare columns absorb the overhang of register blocks; spare rows keep columns off one cache set.
+        shape = (self.width + 3, min(rows, -(-max(self.size, 1) // 8) * 8) + LANES)
+        ranges = np.empty((2, len(self.table)))
+        ranges[0], ranges[1] = np.inf, -np.inf
+        counts = np.zeros(tiles.FIRST_INVALID + 1)
+        counts[tiles.FIRST_INVALID] = np.inf
+        return Scratch(_aligned_zeros(*shape), _aligned_zeros(*shape), ranges, counts)
+
+    def tally(self, units: np.ndarray, scratch: Scratch) -> Tally:
+        """What a pass saw. Raises if it met an invalid row."""
+        if (invalid := scratch.counts[tiles.FIRST_INVALID]) < math.inf:
+            raise self.explain(int(invalid))
+        return Tally(units, self.rounding, scratch.ranges, scratch.counts[: tiles.FIRST_INVALID])
+
+    def choose_units(self) -> np.ndarray | None:
+        """A centre and a power of two for each variable. None if no row is usable."""
+        units, tile = np.empty((2, len(self.table))), np.zeros((len(self.table) + 1, 32 + LANES))
+        counts = np.zeros(tiles.FIRST_INVALID + 1)
+        if self.size > 32:
+            rows = (_fractions(32) * self.size).astype(np.int64)
+            reader = self.reader(units, rows if self.rows is None else self.rows[rows])
+            if tiles.choose_units(reader, 32, tile, counts):
+                return units
+        return units if tiles.choose_units(self.reader(units), self.size, tile, counts) else None
+
+    def map_runs(
+        self, function: Callable[[int, int], Result], row_work: float, per_thread: int = 4, align: int = 512
+    ) -> list[Result]:
+        """function(start, stop) for runs of rows, on threads if each row's multiply-adds repay it."""
+        pieces = int(self.size * (row_work + 16 * self.width) // _THREAD_WORK)
+        if pieces < 2:
+            return [function(0, self.size)]
+        runs = split(self.size, min(pieces, per_thread * thread_count()), align)
+        return parallel_map(lambda run: function(*run), runs)
+
+    def moments(
+        self, units: np.ndarray, exact: bool = True, guess: np.ndarray = NO_GUESS, first: int = 0
+    ) -> Moments:
+        """One pass, in double-double if `exact`.
+
+        In float64, the responses are replaced by their residuals from `guess`, and the dense rows of G
+        before `first` stay zero. Runs start at whole tiles, so the thread count changes no tile's sum.
+        """
+        reader, sparse, width = self.reader(units), self.sparse(), self.width
+        size = len(self.layout.tile_columns)
+        use_blas = not exact and width - first >= _BLAS_WIDTH
+        step = 512 if not use_blas else 1024 if width < 400 else 2048
+
+        def measure(start: int, stop: int) -> Moments:
+            gram = np.zeros((size, size), np.complex128)
+            scratch = self.scratch(exact, step if use_blas else 0)
+            if not use_blas:
+                accumulate(reader, sparse, start, stop, exact, guess, first, *scratch, gram)
+                return Moments(gram, self.tally(units, scratch))
+            product = np.empty((width, width))
+            for at in range(start, stop, step):
+                end, before = min(at + step, stop), scratch.counts[tiles.USED]
+                accumulate(reader, sparse, at, end, False, guess, width, *scratch, gram)
+                if scratch.counts[tiles.USED] > before:
+                    tile = scratch.hi[:width, : end - at]
+                    add_into(gram, np.matmul(tile, tile.T, out=product))
+            return Moments(gram, self.tally(units, scratch))
+
+        work = (width - first) * width * (2 if exact else 0.5) + (400 if size > width else 0)
+        per_thread = 4 if size < 400 else 1
+        if use_blas:
+            with single_threaded_blas(), np.errstate(all="ignore"):
+                parts = self.map_runs(measure, work, per_thread, step)
+        else:
+            parts = self.map_runs(measure, work, per_thread)
+        return _total(parts)
+
+    def combine(
+        self, units: np.ndarray, weights: np.ndarray, exact: bool, run: tuple[int, int] | None = None
+    ) -> np.ndarray:
+        """out[r, i] = √wᵢ Σₖ weights[r, k] zₖ(i), NaN for rows left out. `weights` is double-double.
+
+        With `run`, only those rows, on the calling thread. w is in the tally's weight unit.
+        """
+        reader, sparse = self.reader(units), self.sparse()
+        offset, end = run or (0, self.size)
+        out = np.empty((len(weights), end - offset))
+
+        def fill(start: int, stop: int) -> None:
+            scratch = self.scratch(exact)
+            combine(reader, sparse, start, stop, exact, weights, *scratch, out, offset)
+            self.tally(units, scratch)
+
+        if run:
+            fill(*run)
+        else:
+            self.map_runs(fill, len(weights) * self.width * (16 if exact else 2))
+        return out
+
+    def columns(self, units: np.ndarray) -> tuple[np.ndarray, Tally]:
+        """All the tile columns at once, [column, row], in float64: for data too wide for a Gram matrix."""
+        scratch, unused = self.scratch(False, self.size + 8), np.empty((0, 0), np.complex128)
+        reader, width = self.reader(units), self.width
+        accumulate(reader, self.sparse(), 0, self.size, False, NO_GUESS, width, *scratch, unused)
+        return scratch.hi[:width, : self.size], self.tally(units, scratch)
+
+
+def _total(parts: Sequence[Moments]) -> Moments:
+    gram = parts[0].gram
+    for part in parts[1:]:
+        add_into(gram, part.gram)
+    mirror(gram)
+    return Moments(gram, reduce(Tally.merge, [part.tally for part in parts]))

@@ -1,0 +1,1 @@
+"""Compiled code, and the arithmetic that it is built from."""

@@ -1,0 +1,57 @@
+"""Linear combinations of the basis columns, row by row: predictions, residuals, whitened rows."""
+
+import numpy as np
+
+from truefit.core.kernels import dd
+from truefit.core.kernels.compiled import kernel
+from truefit.core.kernels.gram import Sparse, row_entries
+from truefit.core.kernels.simd import LANES, fma, load, splat, store
+from truefit.core.kernels.tiles import Reader, pack
+
+
+@kernel
+def combine(
+    reader: Reader,
+    sparse: Sparse,
+    start: int,
+    stop: int,
+    exact: bool,
+    weights: np.ndarray,
+    hi: np.ndarray,
+    lo: np.ndarray,
+    ranges: np.ndarray,
+    tally: np.ndarray,
+    out: np.ndarray,
+    offset: int,
+) -> None:
+    """out[r, i - offset] = Σₖ weights[r, k] zₖ(i) for rows i in start..stop; NaN where left out."""
+    width, step = len(reader.table) + len(reader.products), hi.shape[1] - LANES
+    columns, values = np.empty(weights.shape[1], np.int64), np.empty(weights.shape[1], np.complex128)
+    sums = len(hi) - 1
+    for at in range(start, stop, step):
+        count = min(step, stop - at)
+        used = pack(reader, at, count, exact, hi, lo, ranges, tally)
+        for r in range(len(weights)):
+            for i in range(0, count, LANES):
+                store(hi, sums, i, splat(0.0))
+                store(lo, sums, i, splat(0.0))
+            for k in range(width if used else 0):
+                weight = weights[r, k]
+                for i in range(0, count if weight.real != 0 else 0, LANES):
+                    if exact:
+                        total = (load(hi, sums, i), load(lo, sums, i))
+                        total = dd.add_product(total, weight, (load(hi, k, i), load(lo, k, i)))
+                        store(hi, sums, i, total[0])
+                        store(lo, sums, i, total[1])
+                    else:
+                        store(hi, sums, i, fma(load(hi, k, i), weight.real, load(hi, sums, i)))
+            for i in range(count if weights.shape[1] > width else 0):
+                if hi[0, i] != 0:
+                    row = reader.rows[at + i] if len(reader.rows) else at + i
+                    value = complex(hi[sums, i], lo[sums, i])
+                    for e in range(row_entries(reader.cells, sparse, row, hi, lo, i, columns, values)):
+                        value = dd.add_product(value, weights[r, columns[e]], values[e])
+                    hi[sums, i] = value.real
+            target = out[r, at - offset : at - offset + count]
+            for i in range(count):
+                target[i] = hi[sums, i] if hi[0, i] != 0 else np.nan

@@ -1,0 +1,40 @@
+"""How a Python function becomes a cached, thread-friendly machine-code kernel."""
+
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@cache
+def _kernels_digest() -> str:
+    digest = 0
+    for path in sorted(Path(__file__).parent.glob("*.py")):
+        digest = zlib.crc32(path.read_bytes(), digest)
+    return f"{digest:08x}"
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    # numba watches only a kernel's own file. With the digest in the cache's name, an edit to the
+    # arithmetic that it inlines cannot leave stale code behind.
+    function.__qualname__ += "_" + _kernels_digest()
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    with suppress(RuntimeError):  # no folder can be written: compile in each process
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call. Never with fastmath, which would delete the error-free sums."""
+    return _compile(function)
+
+
+def routine(function: Function) -> Function:
+    """A kernel that only other kernels call, and so is quicker to compile."""
+    return _compile(function, no_cpython_wrapper=True)

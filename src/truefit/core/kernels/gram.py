@@ -1,0 +1,154 @@
+"""Cross-products G = Σ w z zᵀ of tiles, in float64 or double-double. Only the lower triangle is filled."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from truefit.core.kernels import dd
+from truefit.core.kernels.compiled import kernel, routine
+from truefit.core.kernels.simd import LANES, fma, lane_sum, load, plus, splat, store
+from truefit.core.kernels.tiles import Reader, pack
+
+
+class Sparse(NamedTuple):
+    """Basis columns that are zero in most rows, and so stay out of the tile."""
+
+    # [slot, (first basis column, factor set, tile column)]: a tile column, split over the cells of a set.
+    slots: np.ndarray
+    # A CSR matrix, whose columns are the last of the basis; `indptr` is empty if there is none.
+    indptr: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+    first_column: int
+
+
+@routine
+def _add_float64(tile: np.ndarray, first: int, width: int, padded: int, gram: np.ndarray) -> None:
+    """G[j, k] += Σᵢ z[j, i] z[k, i] for j ≥ first, in 3 x 3 blocks that stay in registers."""
+    for j in range(first, width, 3):
+        for k in range(0, min(j + 3, width), 3):
+            s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = splat(0.0)
+            for i in range(0, padded, LANES):
+                a0, a1, a2 = load(tile, j, i), load(tile, j + 1, i), load(tile, j + 2, i)
+                b0, b1, b2 = load(tile, k, i), load(tile, k + 1, i), load(tile, k + 2, i)
+                s00, s01, s02 = fma(a0, b0, s00), fma(a0, b1, s01), fma(a0, b2, s02)
+                s10, s11, s12 = fma(a1, b0, s10), fma(a1, b1, s11), fma(a1, b2, s12)
+                s20, s21, s22 = fma(a2, b0, s20), fma(a2, b1, s21), fma(a2, b2, s22)
+            sums = (s00, s01, s02, s10, s11, s12, s20, s21, s22)
+            for a in range(min(3, width - j)):
+                for b in range(min(3, j + a + 1 - k)):
+                    gram[j + a, k + b] = dd.add(gram[j + a, k + b], lane_sum(sums[3 * a + b]))
+
+
+@routine
+def _add_exact(hi: np.ndarray, lo: np.ndarray, width: int, padded: int, gram: np.ndarray) -> None:
+    """The same in double-double. The bias of a sum comes from Σ|a b| ≤ ‖a‖ ‖b‖."""
+    norms = hi.shape[1] - 1  # each column keeps its norm in its last place
+    for j in range(width):
+        squares = splat(0.0)
+        for i in range(0, padded, LANES):
+            squares = fma(load(hi, j, i), load(hi, j, i), squares)
+        hi[j, norms] = math.sqrt(lane_sum(squares))
+    for j in range(width):
+        for k in range(0, j + 1, 3):
+            reach = 3 * hi[j, norms]
+            bias = (reach * hi[k, norms], reach * hi[k + 1, norms], reach * hi[k + 2, norms])
+            zero = splat(0.0)
+            s0, s1, s2 = (splat(bias[0]), zero), (splat(bias[1]), zero), (splat(bias[2]), zero)
+            for i in range(0, padded, LANES):
+                a = (load(hi, j, i), load(lo, j, i))
+                s0 = dd.add_to_biased(s0, a, (load(hi, k, i), load(lo, k, i)))
+                s1 = dd.add_to_biased(s1, a, (load(hi, k + 1, i), load(lo, k + 1, i)))
+                s2 = dd.add_to_biased(s2, a, (load(hi, k + 2, i), load(lo, k + 2, i)))
+            sums = (s0, s1, s2)
+            for b in range(min(3, j + 1 - k)):
+                total = dd.two_sum(lane_sum(plus(sums[b][0], -bias[b])), lane_sum(sums[b][1]))
+                gram[j, k + b] = dd.add(gram[j, k + b], total)
+
+
+@routine
+def row_entries(
+    cells: np.ndarray,
+    sparse: Sparse,
+    row: int,
+    hi: np.ndarray,
+    lo: np.ndarray,
+    i: int,
+    columns: np.ndarray,
+    values: np.ndarray,
+) -> int:
+    """List the sparse columns that are not zero in `row`, which is row i of the tile. Returns how many."""
+    slots = sparse.slots
+    count = len(slots)
+    for s in range(count):
+        columns[s] = slots[s, 0] + cells[slots[s, 1], row]
+        values[s] = complex(hi[slots[s, 2], i], lo[slots[s, 2], i])
+    if len(sparse.indptr):
+        for entry in range(sparse.indptr[row], sparse.indptr[row + 1]):
+            columns[count] = sparse.first_column + sparse.indices[entry]
+            values[count] = dd.mul(complex(hi[0, i], lo[0, i]), sparse.values[entry])
+            count += 1
+    return count
+
+
+@routine
+def _add_sparse(
+    reader: Reader, sparse: Sparse, start: int, count: int, hi: np.ndarray, lo: np.ndarray, gram: np.ndarray
+) -> None:
+    """Add the cross-products that involve a sparse column, always in double-double."""
+    width = len(reader.table) + len(reader.products)
+    columns, values = np.empty(len(gram), np.int64), np.empty(len(gram), np.complex128)
+    for i in range(count):
+        if hi[0, i] == 0:
+            continue
+        row = reader.rows[start + i] if len(reader.rows) else start + i
+        for a in range(row_entries(reader.cells, sparse, row, hi, lo, i, columns, values)):
+            j, value = columns[a], values[a]
+            for k in range(width):
+                gram[j, k] = dd.add_product(gram[j, k], value, complex(hi[k, i], lo[k, i]))
+            for b in range(a + 1):
+                gram[j, columns[b]] = dd.add_product(gram[j, columns[b]], value, values[b])
+
+
+@routine
+def _subtract_guess(tile: np.ndarray, guess: np.ndarray, count: int) -> None:
+    """Replace each response by its residual y - Σₖ guess[k] zₖ. The responses follow those columns."""
+    predictors = guess.shape[1]
+    for r in range(len(guess)):
+        for k in range(0, predictors, 2):
+            a, b = -guess[r, k], -guess[r, k + 1] if k + 1 < predictors else 0.0
+            for i in range(0, count, LANES):
+                rest = fma(load(tile, k, i), a, load(tile, predictors + r, i))
+                store(tile, predictors + r, i, fma(load(tile, k + 1, i), b, rest))
+
+
+@kernel
+def accumulate(
+    reader: Reader,
+    sparse: Sparse,
+    start: int,
+    stop: int,
+    exact: bool,
+    guess: np.ndarray,
+    first: int,
+    hi: np.ndarray,
+    lo: np.ndarray,
+    ranges: np.ndarray,
+    tally: np.ndarray,
+    gram: np.ndarray,
+) -> None:
+    """Add rows start..stop to G, a tile at a time. In float64, dense rows of G before `first` are skipped."""
+    width, step = len(reader.table) + len(reader.products), hi.shape[1] - LANES
+    for at in range(start, stop, step):
+        count = min(step, stop - at)
+        if pack(reader, at, count, exact, hi, lo, ranges, tally) == 0:
+            continue
+        padded = -(-count // LANES) * LANES
+        if exact:
+            _add_exact(hi, lo, width, padded, gram)
+        else:
+            _subtract_guess(hi, guess, count)
+            _add_float64(hi, first, width, padded, gram)
+        if len(gram) > width:
+            _add_sparse(reader, sparse, at, count, hi, lo, gram)

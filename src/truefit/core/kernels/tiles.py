@@ -1,0 +1,225 @@
+"""Turning a run of raw rows into a cache-sized tile of shifted, scaled, weighted columns.
+
+A tile is indexed [column, row]. Column 0 is the constant, columns 1..V are the variables
+z = x 2⁻ᵉ - centre, and the rest are products of those. Every column is multiplied by √w, which is 0
+for a row that is left out. Input is read through raw addresses, so that one compiled kernel serves
+every memory order and dtype with no copy.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from truefit.core.kernels import dd
+from truefit.core.kernels.compiled import kernel, routine
+from truefit.core.kernels.simd import (
+    LANES,
+    fma,
+    greatest,
+    lane_max,
+    lane_min,
+    lane_sum,
+    least,
+    load,
+    peek,
+    peek_lanes,
+    splat,
+    store,
+    times,
+)
+
+FLOAT64, FLOAT32, INT64, INT32, INT16, UINT16, INT8, UINT8 = range(8)
+DTYPE_CODES = {np.dtype(name): code for code, name in enumerate("dfqihHbB")} | {np.dtype(bool): UINT8}
+# Entries of a tally.
+USED, MISSING, ZERO_WEIGHT, CHECKSUM, LOG_WEIGHT, FIRST_INVALID = range(6)
+
+
+class Reader(NamedTuple):
+    """Where the rows are, and how they become tile columns."""
+
+    # [1 + V, (address, stride, dtype code)]: the weights (address 0 if none), then the variables.
+    table: np.ndarray
+    rows: np.ndarray  # the rows to read; empty for all
+    cells: np.ndarray  # [factor set, row]: the cell that a row is in; negative if missing
+    units: np.ndarray  # [(2⁻ᵉ, centre), 1 + V]
+    products: np.ndarray  # [product, (column, column)]
+
+
+@routine
+def _value_at(address: int, code: int) -> float:
+    if code < INT64:
+        return peek(address, np.float64) if code == FLOAT64 else peek(address, np.float32)
+    if code < INT16:
+        return peek(address, np.int64) if code == INT64 else peek(address, np.int32)
+    if code < INT8:
+        return peek(address, np.int16) if code == INT16 else peek(address, np.uint16)
+    return peek(address, np.int8) if code == INT8 else peek(address, np.uint8)
+
+
+@routine
+def _gather(table: np.ndarray, rows: np.ndarray, start: int, count: int, tile: np.ndarray) -> None:
+    """tile[v, i] = variable v of row start + i, as float64."""
+    indexed = len(rows) > 0
+    # Row-major input is walked a few rows at a time, so that memory is still read in order.
+    span = 16 if abs(table[min(1, len(table) - 1), 1]) > 64 else count
+    for first in range(0, count, span):
+        stop = min(first + span, count)
+        for v in range(len(table)):
+            address, stride, code = table[v, 0], table[v, 1], table[v, 2]
+            if address == 0:
+                continue
+            i = first
+            if code == FLOAT64 and not indexed:
+                while i + LANES <= stop:
+                    store(tile, v, i, peek_lanes(address + (start + i) * stride, stride))
+                    i += LANES
+            while i < stop:
+                at = address + (rows[start + i] if indexed else start + i) * stride
+                tile[v, i] = _value_at(at, code)
+                i += 1
+
+
+@routine
+def read(reader: Reader, start: int, count: int, tile: np.ndarray, tally: np.ndarray) -> int:
+    """Fill a tile with raw values and, in column 0, the weights. Returns the number of rows used.
+
+    A row that is left out, like the padding up to a whole vector, gets weight 0 and the values of a
+    row that is used, so the later passes need no branches.
+    """
+    table, rows, cells = reader.table, reader.rows, reader.cells
+    width, padded = len(table), -(-count // LANES) * LANES
+    probes = len(tile) - 1
+    _gather(table, rows, start, count, tile)
+    every, lightest = splat(0.0), splat(1.0)
+    for i in range(0, padded, LANES):
+        if table[0, 0] == 0:
+            store(tile, 0, i, splat(1.0))
+        lightest = least(lightest, load(tile, 0, i))
+        probe = splat(0.0)
+        for v in range(width):  # x * 0 is NaN just where x is NaN or infinite
+            probe = fma(load(tile, v, i), 0.0, probe)
+        store(tile, probes, i, probe)
+        every = fma(probe, 0.0, every)
+    if lane_sum(every) == 0 and lane_min(lightest) > 0 and count == padded and len(cells) == 0:
+        tally[USED] += count
+        return count
+
+    used, model = 0, 0
+    for i in range(count):
+        row = rows[start + i] if len(rows) else start + i
+        weight, complete = tile[0, i], tile[probes, i] == 0
+        for s in range(len(cells)):
+            complete &= cells[s, row] >= 0
+        if complete and weight > 0:
+            used, model = used + 1, i
+            continue
+        invalid = weight < 0
+        for v in range(width if weight > 0 else 0):
+            invalid |= abs(tile[v, i]) == np.inf
+        if invalid:
+            tally[FIRST_INVALID] = min(tally[FIRST_INVALID], row)
+        tally[ZERO_WEIGHT if weight == 0 else MISSING] += 1
+        tally[CHECKSUM] += (row % 65521 + 1) ** 2 % 65521
+        tile[0, i] = 0.0
+    for i in range(padded):
+        if i >= count or tile[0, i] == 0:
+            tile[0, i] = 0.0
+            for v in range(1, width):
+                tile[v, i] = tile[v, model]
+    tally[USED] += used
+    return used
+
+
+@kernel
+def choose_units(reader: Reader, size: int, tile: np.ndarray, tally: np.ndarray) -> bool:
+    """Fill `reader.units` from the first tile that has a usable row. False if there is none.
+
+    A centre is the value nearest the mean. Being one of the data, it turns a constant column into
+    exact zeros, keeps whole numbers whole, and is not dragged away by an outlier.
+    """
+    units, step = reader.units, tile.shape[1] - LANES
+    for start in range(0, size, step):
+        count = min(step, size - start)
+        if read(reader, start, count, tile, tally) == 0:
+            continue
+        for v in range(units.shape[1]):
+            mean, centre, spread = 0.0, tile[v, 0], 0.0
+            for i in range(count):
+                mean += tile[v, i] * (1 / count)
+            for i in range(count):
+                centre = tile[v, i] if abs(tile[v, i] - mean) < abs(centre - mean) else centre
+            centre = centre if v else 0.0
+            for i in range(count):
+                spread = max(spread, abs(tile[v, i] / 2 - centre / 2))
+            exponent = min(max(math.frexp(spread if spread > 0 else centre)[1], -1000), 1000)
+            # Weights take an even exponent, so that their roots scale exactly too.
+            units[0, v] = math.ldexp(1.0, -exponent if v else -(exponent // 2 * 2))
+            units[1, v] = centre * units[0, v]
+        return True
+    return False
+
+
+@routine
+def pack(
+    reader: Reader,
+    start: int,
+    count: int,
+    exact: bool,
+    hi: np.ndarray,
+    lo: np.ndarray,
+    ranges: np.ndarray,
+    tally: np.ndarray,
+) -> int:
+    """Fill a tile: `hi`, and `lo` too if `exact`. Returns the number of rows used.
+
+    Widens `ranges`, the least and greatest value of each variable, and adds to `tally`.
+    """
+    used = read(reader, start, count, hi, tally)
+    if used == 0:
+        return 0
+    units, products = reader.units, reader.products
+    variables, padded = len(reader.table), -(-count // LANES) * LANES
+    for v in range(1, variables):
+        scale, centre = units[0, v], units[1, v]
+        low, high = splat(ranges[0, v]), splat(ranges[1, v])
+        for i in range(0, padded, LANES):
+            x = load(hi, v, i)
+            low, high = least(low, x), greatest(high, x)
+            if exact:
+                z = dd.two_sum(times(x, scale), -centre)
+                store(hi, v, i, z[0])
+                store(lo, v, i, z[1])
+            else:
+                store(hi, v, i, fma(x, scale, -centre))
+        ranges[0, v], ranges[1, v] = lane_min(low), lane_max(high)
+
+    weighted = reader.table[0, 0] != 0
+    if weighted:
+        running = 1.0  # Σ log w, with one logarithm for many rows
+        for i in range(count):
+            hi[0, i] *= units[0, 0]
+            running *= hi[0, i] if hi[0, i] > 0 else 1.0
+            if not 1e-100 < running < 1e100 or i == count - 1:
+                tally[LOG_WEIGHT] += math.log(running)
+                running = 1.0
+        for i in range(0, padded, LANES):
+            root = dd.sqrt(load(hi, 0, i))
+            store(hi, 0, i, root[0])
+            store(lo, 0, i, times(root[1], 1.0 if exact else 0.0))
+
+    # First the products, then the weights: both multiply one column by another.
+    width = variables + len(products)
+    for step in range(len(products) + (width - 1 if weighted or used < padded else 0)):
+        if step < len(products):
+            target, a, b = variables + step, products[step, 0], products[step, 1]
+        else:
+            target, a, b = step - len(products) + 1, step - len(products) + 1, 0
+        for i in range(0, padded, LANES):
+            if exact:
+                z = dd.mul((load(hi, a, i), load(lo, a, i)), (load(hi, b, i), load(lo, b, i)))
+                store(hi, target, i, z[0])
+                store(lo, target, i, z[1])
+            else:
+                store(hi, target, i, times(load(hi, a, i), load(hi, b, i)))
+    return used

@@ -1,0 +1,144 @@
+"""Choosing the tier: float64 cross-products where an error estimate allows, else double-double."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from truefit.core.block import Block
+from truefit.core.factorisation import FLOAT64_CONDITION, condition
+from truefit.core.kernels.linalg import multiply, orthogonalise
+from truefit.core.moments import Moments
+from truefit.core.problem import Problem
+
+_UNIT_ROUNDOFF = 2.0**-53
+_TOLERANCE = 1e-12
+_FREE_WORK = 4_000_000  # below this many rows x columns², double-double costs under a millisecond
+_PILOT_ROWS = 1024
+
+
+class Posed(Protocol):
+    @property
+    def problem(self) -> Problem: ...
+
+
+Result = TypeVar("Result", bound=Posed)
+
+
+def measure_accurately(
+    blocks: Sequence[Block], units: np.ndarray, responses: int, collect: Callable[[list[Moments]], Result]
+) -> Result:
+    """collect(the moments of each block), in float64 if that is enough for the result's `problem`.
+
+    The last `responses` variables must be used as responses only; 0 asks for double-double.
+    """
+    first, rows = blocks[0], sum(block.size for block in blocks)
+    width, predictors = first.width, first.width - responses
+    worthwhile = predictors > 2 and rows > 2 * width and rows * width**2 > _FREE_WORK
+    if responses and worthwhile and len(first.layout.products) == 0:
+        guess, distinct = _pilot(first, units, predictors, rows)
+        raw = [] if guess is None else [block.moments(units, False, guess) for block in blocks]
+        for may_refine in (len(first.layout.tile_columns) == width, False):
+            if guess is None:
+                break
+            result = collect([_restore_responses(part, guess) for part in raw])
+            problem = result.problem
+            norms = np.sqrt(sum(part.norms**2 for part in raw))
+            conditioned, accurate = _assess(problem, guess, norms, distinct)
+            if accurate:
+                return result
+            if not (conditioned and may_refine):
+                break
+            # XᵀX is good, and only the residuals cancel: sum them again, about the answer just found.
+            guess = -problem.factorisation.in_basis[problem.columns.predictors :, :predictors].real
+            raw = [_with_new_residuals(*pair, units, guess) for pair in zip(raw, blocks, strict=True)]
+    return collect([block.moments(units) for block in blocks])
+
+
+def _pilot(block: Block, units: np.ndarray, predictors: int, rows: int) -> tuple[np.ndarray | None, int]:
+    """A guess at β from a sample (None if float64 is hopeless), and the sample's distinct responses.
+
+    Summing residuals from the guess in place of y removes the cancellation that R² near 1 causes.
+    """
+    responses, size = block.width - predictors, max(_PILOT_ROWS, 4 * predictors)
+    picker = np.zeros((1, len(block.layout.tile_columns)), np.complex128)
+    picker[0, predictors] = 1
+    sample = block.sample(size)
+    try:
+        distinct = len(np.unique(sample.combine(units, picker, False)))
+        if rows < 32 * size or sample.size < size:
+            return np.zeros((responses, predictors)), distinct
+        gram = sample.moments(units, exact=False).gram[: block.width, : block.width].copy()
+    except ValueError:
+        return None, 0  # an invalid row: the full pass will name the first one
+    norms = np.sqrt(gram.diagonal().real)
+    inverse, squares = orthogonalise(gram, predictors, 1e-7 * norms)
+    # A column that is constant in the sample says nothing; one that is collinear there nearly always is.
+    independent = squares[:predictors] > 0
+    if (norms[:predictors][~independent] > 0).any():
+        return None, distinct
+    root = inverse.real[:predictors, :predictors][independent] * norms[:predictors]
+    hopeless = not condition(root) < 4 * FLOAT64_CONDITION
+    return None if hopeless else -inverse.real[predictors:, :predictors], distinct
+
+
+def _with_new_residuals(old: Moments, block: Block, units: np.ndarray, guess: np.ndarray) -> Moments:
+    predictors = guess.shape[1]
+    gram = block.moments(units, False, guess, first=predictors).gram
+    gram[:predictors, :predictors] = old.gram[:predictors, :predictors]
+    return replace(old, gram=gram)
+
+
+def _restore_responses(moments: Moments, guess: np.ndarray) -> Moments:
+    """From the moments of r = y - X guess to those of y, in double-double."""
+    if not guess.any():
+        return moments
+    count, predictors = guess.shape
+    span, gram = slice(predictors, predictors + count), moments.gram.copy()
+    responses = np.zeros((count, len(gram)), np.complex128)
+    responses[:, :predictors], responses[:, span] = guess, np.eye(count)
+    products = np.ascontiguousarray(multiply(gram, responses, True).T)
+    products[:, span] = multiply(products, responses, True)
+    gram[span], gram[:, span] = products, products.T
+    return replace(moments, gram=gram)
+
+
+def _assess(problem: Problem, guess: np.ndarray, summed: np.ndarray, distinct: int) -> tuple[bool, bool]:
+    """Whether float64 left 12 digits of (XᵀX)⁻¹, and whether of β and the residual sum too.
+
+    With D the norms of the columns as summed, an entry of G is off by about 2u DᵢDⱼ, so with
+    κ = ‖D G⁻¹ D‖, v the residual's coordinates and sⱼ² = (XᵀX)⁻¹ⱼⱼ:
+        δ(XᵀX)⁻¹ ≈ u κ,    δrss ≈ 2u ‖Dv‖²,    δβⱼ ≈ 2u √κ sⱼ ‖Dv‖.
+    Packing a row also rounds each of its values. Errors that depend on the response differ from row to
+    row, and so average out over the `distinct` rows, but no further: the rest may be repeats.
+    """
+    norms = problem.moments.norms
+    if not norms.max() < 1e100:
+        return False, False
+    factorisation = problem.factorisation
+    count, predictors = guess.shape
+    columns, span = problem.columns.predictors, slice(predictors, predictors + count)
+    # Only a column of exact zeros can be called aliased on float64 evidence.
+    if (np.abs(factorisation.in_basis[:columns][factorisation.aliased].real) @ norms).any():
+        return False, False
+    dense = factorisation.whitener[:, : predictors + count].real
+    worst = condition(dense * norms[: predictors + count])
+    if not worst <= FLOAT64_CONDITION:
+        return False, False
+
+    residuals = factorisation.in_basis[columns:, : predictors + count].real
+    as_summed = residuals[:, :predictors] + residuals[:, span] @ guess
+    from_predictors = np.linalg.norm(as_summed * summed[:predictors], axis=1)
+    from_response = np.abs(residuals[:, span]) @ summed[span]
+    from_packing = np.linalg.norm(residuals * norms[: predictors + count], axis=1) / np.sqrt(distinct)
+    rss, u = factorisation.rss, _UNIT_ROUNDOFF
+    rss_error = 2 * u * (from_predictors**2 + from_response**2 + from_packing * np.sqrt(rss))
+    reach = 2 * u * (np.sqrt(worst) * (from_predictors + from_response / np.sqrt(distinct)) + from_packing)
+    # A coefficient that is noise around zero has no digits to keep: hold it to its standard error.
+    root = factorisation.root
+    spreads = np.sqrt(np.einsum("ij,ij->j", root, root))
+    sigma = np.sqrt(rss / max(problem.moments.tally.used, 1))
+    size = np.maximum(np.abs(factorisation.coefficients), 10 * np.outer(sigma, spreads))
+    accurate = (rss_error <= _TOLERANCE * rss).all() and (np.outer(reach, spreads) <= _TOLERANCE * size).all()
+    return True, bool(accurate)

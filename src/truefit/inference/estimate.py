@@ -9,6 +9,7 @@ import numpy as np
 from truefit.core.kernels.linalg import add_into
 from truefit.core.problem import Problem
 from truefit.engine.measurement import Measurement
+from truefit.errors import OptionError
 from truefit.formula.batch import Batch
 from truefit.formula.design import Design
 from truefit.formula.encoding import encode
@@ -78,6 +79,19 @@ class Estimate:
         return self.nobs - (self.rank if self.solution.model_df is None else self.solution.model_df)
 
     @property
+    def test_df(self) -> float:
+        """The degrees of freedom of t and F."""
+        return self.residual_df if self.robust is None else self.robust.df
+
+    @property
+    def scaled_weight_sum(self) -> float:
+        return float(self.measurement.moments.gram[0, 0].real)
+
+    def in_squared_units(self, squares: float) -> float:
+        """A scaled sum of weighted squares in the user's units."""
+        return float(squares) * self.residual_unit * self.residual_unit
+
+    @property
     def rss(self) -> float:
         """Σ w r², scaled."""
         return float(self.solution.rss[0])
@@ -98,8 +112,7 @@ class Estimate:
     @property
     def mse(self) -> float:
         """Σ w r² / Σ w."""
-        mean = self.rss / float(self.measurement.moments.gram[0, 0].real)
-        return mean * self.response_unit * self.response_unit
+        return self.rss / self.scaled_weight_sum * self.response_unit * self.response_unit
 
     @property
     def variance(self) -> float:
@@ -122,6 +135,34 @@ class Estimate:
         spread = root * self.variance if self.robust is None else self.robust.meat @ root
         scaled = sizes * np.sqrt(np.maximum(np.einsum("ij,ij->j", root, spread), 0))
         return np.where(factorisation.aliased, np.nan, self.problem.columns.to_user_units(scaled)[0])
+
+    def require_classical(self, what: str) -> None:
+        if not self.solution.classical:
+            raise OptionError(
+                f"{what} cannot be computed for this fit ({self.solution.method}): the theory holds only at "
+                "the least-squares optimum. Fit again without a penalty, with the default solver."
+            )
+
+    def f_statistic(self, effects: np.ndarray, directions: np.ndarray | slice) -> float:
+        """F = dᵀ cov(d)⁻¹ d / q for the q `effects` d = N Qᵀy; NaN if cov(d) is singular.
+
+        The `directions` N are orthonormal rows, or a slice of the identity.
+        """
+        if self.robust is None or self.rss == 0:
+            with np.errstate(all="ignore"):
+                return float(effects @ effects / len(effects) / self.variance)
+        meat = self.robust.meat
+        part = (
+            meat[directions, directions]
+            if isinstance(directions, slice)
+            else directions @ meat @ directions.T
+        )
+        if not np.isfinite(part).all():
+            return math.nan
+        values, vectors = np.linalg.eigh(part)
+        if values[0] <= 1e-14 * meat.trace():
+            return math.nan
+        return float(np.mean((effects @ vectors) ** 2 / values))
 
     def cancels(self, combination: np.ndarray, squares: float, tolerated: float) -> bool:
         """Whether terms more than `tolerated` times longer cancel in a combination of squared length `squares`.

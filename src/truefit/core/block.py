@@ -22,7 +22,7 @@ NO_ROWS = np.empty(0, np.int64)
 NO_CELLS = np.empty((0, 0), np.int32)
 NO_GUESS = np.empty((0, 0))
 _NO_VALUES = np.empty(0)
-_BLAS_WIDTH = 96  # from here on BLAS beats our register tiles
+_BLAS_WIDTH = 1024 // LANES  # from here on BLAS beats our register tiles
 _THREAD_WORK = 4_000_000  # multiply-adds that repay waking a thread
 
 
@@ -94,7 +94,7 @@ class Block:
 
     def scratch(self, exact: bool = True, rows: int = 0) -> Scratch:
         """Tiles of `rows` rows, by default as many as suit the cache."""
-        rows = rows or (512 if self.width <= 8 or (self.width <= 40 and not exact) else 256)
+        rows = rows or (512 if self.width <= 8 or (64 <= self.width < _BLAS_WIDTH and not exact) else 256)
         # Spare columns absorb the overhang of register blocks; spare rows keep columns off one cache set.
         shape = (self.width + 3, min(rows, -(-max(self.size, 1) // 8) * 8) + LANES)
         ranges = np.empty((2, len(self.table)))
@@ -141,7 +141,7 @@ class Block:
         reader, sparse, width = self.reader(units), self.sparse(), self.width
         size = len(self.layout.tile_columns)
         use_blas = not exact and width - first >= _BLAS_WIDTH
-        step = 512 if not use_blas else 1024 if width < 400 else 2048
+        step = 2048
 
         def measure(start: int, stop: int) -> Moments:
             gram = np.zeros((size, size), np.complex128)

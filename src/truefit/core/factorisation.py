@@ -4,7 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truefit.core.kernels.linalg import RESOLUTION, add_into, clear_aliased, multiply, orthogonalise
+from truefit.core.kernels.linalg import (
+    RESOLUTION,
+    add_into,
+    clear_aliased,
+    combine_rows,
+    multiply,
+    orthogonalise,
+)
 from truefit.core.threads import single_threaded_blas
 
 # float64 leaves 12 digits of (XᵀX)⁻¹ up to this condition number of the scaled XᵀX.
@@ -52,7 +59,7 @@ class Factorisation:
 
 def cross_products(gram: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """A G Aᵀ in double-double: the cross-products of the combinations A z."""
-    return multiply(np.ascontiguousarray(multiply(gram, rows, True).T), rows, True)
+    return multiply(combine_rows(rows, gram), rows, True)
 
 
 def condition(root: np.ndarray) -> float:
@@ -109,8 +116,9 @@ def _orthogonalise_by_lapack(
         inverse.real[:predictors, :predictors] = root
         residuals = inverse[predictors:]
         np.fill_diagonal(residuals[:, predictors:], 1)
-        for _ in range(3):
-            slopes = np.ascontiguousarray(multiply(gram, residuals, True).T)
+        add_into(residuals, -gram[predictors:, :predictors].real @ root.T @ root)
+        for _ in range(2):
+            slopes = combine_rows(residuals, gram)
             rss = multiply(slopes, residuals, True).diagonal().real
             step = slopes[:, :predictors].real @ root.T
             add_into(residuals, -step @ root)

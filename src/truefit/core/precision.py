@@ -8,7 +8,7 @@ import numpy as np
 
 from truefit.core.block import Block
 from truefit.core.factorisation import FLOAT64_CONDITION, condition
-from truefit.core.kernels.linalg import multiply, orthogonalise
+from truefit.core.kernels.linalg import combine_rows, multiply, orthogonalise
 from truefit.core.moments import Moments
 from truefit.core.problem import Problem
 
@@ -98,7 +98,7 @@ def _restore_responses(moments: Moments, guess: np.ndarray) -> Moments:
     span, gram = slice(predictors, predictors + count), moments.gram.copy()
     responses = np.zeros((count, len(gram)), np.complex128)
     responses[:, :predictors], responses[:, span] = guess, np.eye(count)
-    products = np.ascontiguousarray(multiply(gram, responses, True).T)
+    products = combine_rows(responses, gram)
     products[:, span] = multiply(products, responses, True)
     gram[span], gram[:, span] = products, products.T
     return replace(moments, gram=gram)

@@ -8,7 +8,7 @@ import numpy as np
 from truefit.core.block import Layout
 from truefit.core.factorisation import Factorisation, factorise
 from truefit.core.kernels.expansion import rounding_noise, scatter
-from truefit.core.kernels.linalg import eliminate, multiply
+from truefit.core.kernels.linalg import combine_rows, eliminate, multiply
 from truefit.core.moments import Moments
 
 
@@ -70,7 +70,7 @@ class Problem:
         responses, factorisation = self.columns.responses(), self.factorisation
         if self.columns.intercept:
             responses[:, 0] = 0  # the offset belongs to the intercept
-        projected = np.ascontiguousarray(multiply(self.moments.gram, responses, True).T)
+        projected = combine_rows(responses, self.moments.gram)
         orthonormal = factorisation.in_basis[: self.columns.predictors]
         effects = multiply(orthonormal, projected, True).real.T * ~factorisation.aliased
         effects[:, : int(self.columns.intercept)] = 0

@@ -11,7 +11,7 @@ from truefit.core.moments import Moments
 from truefit.core.precision import measure_accurately
 from truefit.core.units import in_range, units_from_ranges
 from truefit.engine.measurement import Measurement, no_rows_message
-from truefit.engine.scan import Merge, RemoteSource, State, Step, fold
+from truefit.engine.scan import Merge, RemoteSource, State, Step, fold, scan
 from truefit.errors import DataError, OptionError
 from truefit.formula.basis import check_size
 from truefit.formula.batch import Batch, Field, Labels
@@ -57,10 +57,10 @@ class Dataset:
 
     def scan(self, step: Step[State], merge: Merge[State], extra: Sequence[Field] = ()) -> State:
         """One pass over the spec's columns and the `extra` ones, wherever the rows are."""
-        if isinstance(self.source, RemoteSource):
-            total = self.source.fold(self._fields(extra), step, merge)
-        else:
+        if self.source.in_memory:
             total = fold(self.batches(extra), step, merge)
+        else:
+            total = scan(self.source, self._fields(extra), step, merge)
         if total is None:
             raise DataError(no_rows_message(0, 0))
         return total

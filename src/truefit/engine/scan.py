@@ -33,3 +33,10 @@ class RemoteSource(Source):
     @abstractmethod
     def first(self, fields: Sequence[Field], step: Step[State | None]) -> State | None:
         """The first result of `step` that is not None."""
+
+
+def scan(source: Source, fields: Sequence[Field], step: Step[State], merge: Merge[State]) -> State | None:
+    """`fold` over a source's batches, wherever its rows are."""
+    if isinstance(source, RemoteSource):
+        return source.fold(fields, step, merge)
+    return fold(source.batches(fields), step, merge)

@@ -42,7 +42,9 @@ class Levels:
         return cls(tuple(ordered), declared)
 
     def join(self, other: "Levels", factor: Factor) -> "Levels":
-        return Levels.arranged(factor, self.values + other.values, self.declared and other.declared)
+        # A declared order is best known by the side that lists more of it.
+        values = self.values + other.values if len(self) >= len(other) else other.values + self.values
+        return Levels.arranged(factor, values, self.declared or other.declared)
 
     def positions(self, values: Iterable[Level]) -> np.ndarray:
         """Where each of `values` stands here; -1 if it does not."""

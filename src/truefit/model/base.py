@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from operator import concat
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from truefit.engine.binding import beside_name
 from truefit.engine.dataset import Dataset
 from truefit.engine.opening import open_data, open_predictors
+from truefit.engine.scan import scan
 from truefit.errors import OptionError, check_choice
 from truefit.inference.estimate import Estimate
 from truefit.sources import Source
@@ -66,8 +68,9 @@ class FitBase:
         `reading` takes the file options of `fit`, such as `sheet`.
         """
         check_choice("unseen", unseen, ("error", "missing"))
-        batches = self._open_new(new, **reading).batches(self.estimate.design.spec.predictor_fields)
-        parts = [self.estimate.predict_batch(batch, unseen) for batch in batches]
+        estimate, source = self.estimate, self._open_new(new, **reading)
+        fields = estimate.design.spec.predictor_fields
+        parts = scan(source, fields, lambda batch, _: [estimate.predict_batch(batch, unseen)], concat) or []
         return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0), *parts])
 
     def _open_new(self, new: Any, **reading: Any) -> Source:
@@ -75,7 +78,7 @@ class FitBase:
         return open_predictors(new, self.estimate.design.spec, {}, reading)
 
     def _open_rows(self, data: Any, y: Any = None, weights: Any = None, **reading: Any) -> Dataset:
-        """Rows with the response and weights too. After `fit_xy`, `data` is X with `y`, or the pair (X, y)."""
+        """Rows with the response and weights too. After `fit_xy`, `data` is X with `y`, or (X, y)."""
         spec = self.estimate.design.spec
         recipe, extras = spec.recipe, {}
         if recipe.formula is None:

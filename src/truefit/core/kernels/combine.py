@@ -3,10 +3,42 @@
 import numpy as np
 
 from truefit.core.kernels import dd
-from truefit.core.kernels.compiled import kernel
+from truefit.core.kernels.compiled import kernel, leaf
 from truefit.core.kernels.gram import Sparse, row_entries
 from truefit.core.kernels.simd import LANES, fma, load, splat, store
 from truefit.core.kernels.tiles import Reader, pack
+
+
+@leaf
+def _combine_tile(
+    weights: np.ndarray, r: int, width: int, count: int, exact: bool, hi: np.ndarray, lo: np.ndarray
+) -> None:
+    """The tile's last column = Σₖ weights[r, k] zₖ over its first `width`."""
+    sums, zero = len(hi) - 1, splat(0.0)
+    while width and weights[r, width - 1].real == 0:  # triangular weights cost half
+        width -= 1
+    blocked = 0 if exact else count - count % (4 * LANES)
+    for i in range(0, blocked, 4 * LANES):
+        a = b = c = d = zero
+        for k in range(width):
+            w = weights[r, k].real
+            a, b = fma(load(hi, k, i), w, a), fma(load(hi, k, i + LANES), w, b)
+            c, d = fma(load(hi, k, i + 2 * LANES), w, c), fma(load(hi, k, i + 3 * LANES), w, d)
+        for part, total in enumerate((a, b, c, d)):
+            store(hi, sums, i + part * LANES, total)
+    for i in range(blocked, count, LANES):
+        store(hi, sums, i, zero)
+        store(lo, sums, i, zero)
+    for k in range(width if blocked < count else 0):
+        weight = weights[r, k]
+        for i in range(blocked, count if weight.real != 0 else 0, LANES):
+            if exact:
+                pair = (load(hi, sums, i), load(lo, sums, i))
+                pair = dd.add_product(pair, weight, (load(hi, k, i), load(lo, k, i)))
+                store(hi, sums, i, pair[0])
+                store(lo, sums, i, pair[1])
+            else:
+                store(hi, sums, i, fma(load(hi, k, i), weight.real, load(hi, sums, i)))
 
 
 @kernel
@@ -32,23 +64,11 @@ def combine(
         count = min(step, stop - at)
         used = pack(reader, at, count, exact, hi, lo, ranges, tally)
         for r in range(len(weights)):
-            for i in range(0, count, LANES):
-                store(hi, sums, i, splat(0.0))
-                store(lo, sums, i, splat(0.0))
-            for k in range(width if used else 0):
-                weight = weights[r, k]
-                for i in range(0, count if weight.real != 0 else 0, LANES):
-                    if exact:
-                        total = (load(hi, sums, i), load(lo, sums, i))
-                        total = dd.add_product(total, weight, (load(hi, k, i), load(lo, k, i)))
-                        store(hi, sums, i, total[0])
-                        store(lo, sums, i, total[1])
-                    else:
-                        store(hi, sums, i, fma(load(hi, k, i), weight.real, load(hi, sums, i)))
+            _combine_tile(weights, r, width if used else 0, count, exact, hi, lo)
             for i in range(count if weights.shape[1] > width else 0):
                 if hi[0, i] != 0:
                     row = reader.rows[at + i] if len(reader.rows) else at + i
-                    value = complex(hi[sums, i], lo[sums, i])
+                    value = complex(hi[sums, i], lo[sums, i] if exact else 0.0)
                     for e in range(row_entries(reader.cells, sparse, row, hi, lo, i, columns, values)):
                         value = dd.add_product(value, weights[r, columns[e]], values[e])
                     hi[sums, i] = value.real

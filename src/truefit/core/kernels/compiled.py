@@ -25,6 +25,9 @@ def _compile(function: Function, **options: bool) -> Function:
     # arithmetic that it inlines cannot leave stale code behind.
     function.__qualname__ += "_" + _kernels_digest()
     dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    # Without this, each constant that another kernel passes would compile one more copy.
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, kws: template(tuple(map(numba.types.unliteral, args)), kws)
     with suppress(RuntimeError):  # no folder can be written: compile in each process
         dispatcher.enable_caching()
     return cast(Function, dispatcher)
@@ -38,3 +41,8 @@ def kernel(function: Function) -> Function:
 def routine(function: Function) -> Function:
     """A kernel that only other kernels call, and so is quicker to compile."""
     return _compile(function, no_cpython_wrapper=True)
+
+
+def leaf(function: Function) -> Function:
+    """A routine that allocates nothing and returns no array, and so needs no reference counts."""
+    return _compile(function, no_cpython_wrapper=True, _nrt=False)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truefit.core.kernels import dd
-from truefit.core.kernels.compiled import kernel, routine
+from truefit.core.kernels.compiled import kernel, leaf, routine
 from truefit.core.kernels.simd import LANES, fma, lane_sum, load, plus, splat, store
 from truefit.core.kernels.tiles import Reader, pack
 
@@ -23,7 +23,7 @@ class Sparse(NamedTuple):
     first_column: int
 
 
-@routine
+@leaf
 def _add_float64(tile: np.ndarray, first: int, width: int, padded: int, gram: np.ndarray) -> None:
     """G[j, k] += Σᵢ z[j, i] z[k, i] for j ≥ first, in 3 x 3 blocks that stay in registers."""
     for j in range(first, width, 3):
@@ -41,7 +41,7 @@ def _add_float64(tile: np.ndarray, first: int, width: int, padded: int, gram: np
                     gram[j + a, k + b] = dd.add(gram[j + a, k + b], lane_sum(sums[3 * a + b]))
 
 
-@routine
+@leaf
 def _add_exact(hi: np.ndarray, lo: np.ndarray, width: int, padded: int, gram: np.ndarray) -> None:
     """The same in double-double. The bias of a sum comes from Σ|a b| ≤ ‖a‖ ‖b‖."""
     norms = hi.shape[1] - 1  # each column keeps its norm in its last place
@@ -67,7 +67,7 @@ def _add_exact(hi: np.ndarray, lo: np.ndarray, width: int, padded: int, gram: np
                 gram[j, k + b] = dd.add(gram[j, k + b], total)
 
 
-@routine
+@leaf
 def row_entries(
     cells: np.ndarray,
     sparse: Sparse,
@@ -111,7 +111,7 @@ def _add_sparse(
                 gram[j, columns[b]] = dd.add_product(gram[j, columns[b]], value, values[b])
 
 
-@routine
+@leaf
 def _subtract_guess(tile: np.ndarray, guess: np.ndarray, count: int) -> None:
     """Replace each response by its residual y - Σₖ guess[k] zₖ. The responses follow those columns."""
     predictors = guess.shape[1]

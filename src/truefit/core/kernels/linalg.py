@@ -3,13 +3,13 @@
 import numpy as np
 
 from truefit.core.kernels import dd
-from truefit.core.kernels.compiled import kernel, routine
+from truefit.core.kernels.compiled import kernel, leaf
 
 # A residual norm below this share of the norms that cancelled in it is rounding in G itself.
 RESOLUTION = 1e-15
 
 
-@routine
+@leaf
 def _subtract_row(
     target: np.ndarray, t: int, factor: complex, source: np.ndarray, s: int, start: int, stop: int
 ) -> None:
@@ -52,6 +52,17 @@ def multiply(a: np.ndarray, b: np.ndarray, transpose_b: bool) -> np.ndarray:
             inner, outer = (k, j) if transpose_b else (j, k)
             if a[r, inner].real != 0:
                 product[r, outer] = dd.add_product(product[r, outer], a[r, inner], b[j, k])
+    return product
+
+
+@kernel
+def combine_rows(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """a b, at a cost proportional to the non-zero entries of a."""
+    product = np.zeros((len(a), b.shape[1]), np.complex128)
+    for r in range(len(a)):
+        for j in range(len(b)):
+            if a[r, j].real != 0:
+                _subtract_row(product, r, dd.negative(a[r, j]), b, j, 0, b.shape[1])
     return product
 
 

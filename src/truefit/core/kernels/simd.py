@@ -195,28 +195,49 @@ def store(_: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
     return types.none(array, types.intp, types.intp, _vector), lower
 
 
+def _peek(context: Any, builder: Any, address: Any, dtype: Any) -> Any:
+    pointer = builder.inttoptr(address, context.get_value_type(dtype).as_pointer())
+    return context.cast(builder, builder.load(pointer, align=1), dtype, types.float64)
+
+
 @intrinsic
 def peek(_: Any, address: Any, dtype: Any) -> Any:
     """The number of type `dtype` at a raw address, as a float64."""
 
     def lower(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        pointer = builder.inttoptr(arguments[0], context.get_value_type(dtype.dtype).as_pointer())
-        return context.cast(builder, builder.load(pointer, align=1), dtype.dtype, types.float64)
+        return _peek(context, builder, arguments[0], dtype.dtype)
 
     return types.float64(types.intp, dtype), lower
 
 
 @intrinsic
-def peek_lanes(_: Any, address: Any, stride: Any) -> Any:
-    """A vector of the float64 values at address, address + stride, ..."""
+def peek_lanes(_: Any, address: Any, stride: Any, dtype: Any) -> Any:
+    """A vector of the numbers at address, address + stride, ..."""
+
+    def lower(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        first, step, _ = arguments
+        places = [builder.add(first, builder.mul(step, step.type(lane))) for lane in range(LANES)]
+        return _gather(builder, [_peek(context, builder, place, dtype.dtype) for place in places])
+
+    return _vector(types.intp, types.intp, dtype), lower
+
+
+@intrinsic
+def peek_vector(_: Any, address: Any) -> Any:
+    """The adjacent float64 values at a raw address."""
 
     def lower(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        first, step = arguments
-        places = [builder.add(first, builder.mul(step, step.type(lane))) for lane in range(LANES)]
-        pointers = [builder.inttoptr(place, _DOUBLE.as_pointer()) for place in places]
-        return _gather(builder, [builder.load(pointer, align=1) for pointer in pointers])
+        return builder.load(builder.inttoptr(arguments[0], _VECTOR.as_pointer()), align=1)
 
-    return _vector(types.intp, types.intp), lower
+    return _vector(types.intp), lower
+
+
+@intrinsic
+def address_of(_: Any, array: Any, row: Any, column: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ptrtoint(_pointer(context, builder, signature, arguments, _DOUBLE), arguments[1].type)
+
+    return types.intp(array, types.intp, types.intp), lower
 
 
 @intrinsic

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from truefit.core.kernels import dd
-from truefit.core.kernels.compiled import kernel, routine
+from truefit.core.kernels.compiled import kernel, leaf
 from truefit.core.kernels.simd import (
     LANES,
+    address_of,
     fma,
     greatest,
     lane_max,
@@ -24,6 +25,9 @@ from truefit.core.kernels.simd import (
     load,
     peek,
     peek_lanes,
+    peek_vector,
+    plus,
+    prefetch,
     splat,
     store,
     times,
@@ -46,7 +50,7 @@ class Reader(NamedTuple):
     products: np.ndarray  # [product, (column, column)]
 
 
-@routine
+@leaf
 def _value_at(address: int, code: int) -> float:
     if code < INT64:
         return peek(address, np.float64) if code == FLOAT64 else peek(address, np.float32)
@@ -57,30 +61,35 @@ def _value_at(address: int, code: int) -> float:
     return peek(address, np.int8) if code == INT8 else peek(address, np.uint8)
 
 
-@routine
-def _gather(table: np.ndarray, rows: np.ndarray, start: int, count: int, tile: np.ndarray) -> None:
-    """tile[v, i] = variable v of row start + i, as float64."""
-    indexed = len(rows) > 0
-    # Row-major input is walked a few rows at a time, so that memory is still read in order.
-    span = 16 if abs(table[min(1, len(table) - 1), 1]) > 64 else count
-    for first in range(0, count, span):
-        stop = min(first + span, count)
-        for v in range(len(table)):
-            address, stride, code = table[v, 0], table[v, 1], table[v, 2]
-            if address == 0:
-                continue
-            i = first
-            if code == FLOAT64 and not indexed:
-                while i + LANES <= stop:
-                    store(tile, v, i, peek_lanes(address + (start + i) * stride, stride))
-                    i += LANES
-            while i < stop:
-                at = address + (rows[start + i] if indexed else start + i) * stride
-                tile[v, i] = _value_at(at, code)
-                i += 1
+@leaf
+def _next_tile(table: np.ndarray, v: int, start: int, count: int) -> int:
+    """Where column v should prefetch. The columns of a row-major matrix share out its next rows."""
+    offset, stride = table[v, 0] - table[min(1, v), 0], table[v, 1]
+    return table[v, 0] + (start + count) * stride + (offset * (count - 1) if 0 < offset < stride else 0)
 
 
-@routine
+@leaf
+def _gather(table: np.ndarray, rows: np.ndarray, v: int, start: int, count: int, tile: np.ndarray) -> None:
+    """tile[v, i] = variable v of row start + i, as float64. Absent weights are 1."""
+    address, stride, code = table[v, 0], table[v, 1], table[v, 2]
+    whole = count - count % LANES if len(rows) == 0 and code <= FLOAT32 else 0
+    if address == 0:
+        for i in range(0, count, LANES):
+            store(tile, v, i, splat(1.0))
+        return
+    ahead = _next_tile(table, v, start, count)
+    for i in range(0, whole, LANES):
+        at = address + (start + i) * stride
+        prefetch(ahead + (8 if code == FLOAT64 else 4) * i)
+        if code == FLOAT64:
+            store(tile, v, i, peek_lanes(at, stride, np.float64))
+        else:
+            store(tile, v, i, peek_lanes(at, stride, np.float32))
+    for i in range(whole, count):
+        tile[v, i] = _value_at(address + (rows[start + i] if len(rows) else start + i) * stride, code)
+
+
+@leaf
 def read(reader: Reader, start: int, count: int, tile: np.ndarray, tally: np.ndarray) -> int:
     """Fill a tile with raw values and, in column 0, the weights. Returns the number of rows used.
 
@@ -90,20 +99,12 @@ def read(reader: Reader, start: int, count: int, tile: np.ndarray, tally: np.nda
     table, rows, cells = reader.table, reader.rows, reader.cells
     width, padded = len(table), -(-count // LANES) * LANES
     probes = len(tile) - 1
-    _gather(table, rows, start, count, tile)
-    every, lightest = splat(0.0), splat(1.0)
     for i in range(0, padded, LANES):
-        if table[0, 0] == 0:
-            store(tile, 0, i, splat(1.0))
-        lightest = least(lightest, load(tile, 0, i))
-        probe = splat(0.0)
-        for v in range(width):  # x * 0 is NaN just where x is NaN or infinite
-            probe = fma(load(tile, v, i), 0.0, probe)
-        store(tile, probes, i, probe)
-        every = fma(probe, 0.0, every)
-    if lane_sum(every) == 0 and lane_min(lightest) > 0 and count == padded and len(cells) == 0:
-        tally[USED] += count
-        return count
+        store(tile, probes, i, splat(0.0))
+    for v in range(width):
+        _gather(table, rows, v, start, count, tile)
+        for i in range(0, padded, LANES):  # x * 0 is NaN just where x is NaN or infinite
+            store(tile, probes, i, fma(load(tile, v, i), 0.0, load(tile, probes, i)))
 
     used, model = 0, 0
     for i in range(count):
@@ -160,7 +161,44 @@ def choose_units(reader: Reader, size: int, tile: np.ndarray, tally: np.ndarray)
     return False
 
 
-@routine
+@leaf
+def _shift(
+    reader: Reader, start: int, count: int, exact: bool, gathered: bool, hi: np.ndarray, lo: np.ndarray
+) -> bool:
+    """z = x 2⁻ᵉ - centre for each variable, whose range goes in its last two places. False if a value
+    was not finite. Unless already `gathered` in the tile, float64 is read straight from the input."""
+    table, units, rows = reader.table, reader.units, reader.rows
+    probe, last = splat(0.0), hi.shape[1] - 1
+    for v in range(1, len(table)):
+        address, stride = address_of(hi, v, 0), 8
+        ahead = address
+        if not gathered and table[v, 2] == FLOAT64 and len(rows) == 0:
+            address, stride = table[v, 0] + start * table[v, 1], table[v, 1]
+            ahead = _next_tile(table, v, start, count)
+        elif not gathered:
+            _gather(table, rows, v, start, count, hi)
+        scale, centre = units[0, v], units[1, v]
+        low, high, total = splat(np.inf), splat(-np.inf), splat(0.0)
+        for i in range(0, count, LANES):
+            prefetch(ahead + 8 * i)
+            x = (
+                peek_vector(address + 8 * i)
+                if stride == 8
+                else peek_lanes(address + i * stride, stride, np.float64)
+            )
+            low, high, total = least(low, x), greatest(high, x), plus(total, x)
+            if exact:
+                z = dd.two_sum(times(x, scale), -centre)
+                store(hi, v, i, z[0])
+                store(lo, v, i, z[1])
+            else:
+                store(hi, v, i, fma(x, scale, -centre))
+        hi[v, last - 1], hi[v, last] = lane_min(low), lane_max(high)
+        probe = fma(total, 0.0, probe)
+    return lane_sum(probe) == 0
+
+
+@leaf
 def pack(
     reader: Reader,
     start: int,
@@ -175,24 +213,27 @@ def pack(
 
     Widens `ranges`, the least and greatest value of each variable, and adds to `tally`.
     """
-    used = read(reader, start, count, hi, tally)
-    if used == 0:
-        return 0
-    units, products = reader.units, reader.products
-    variables, padded = len(reader.table), -(-count // LANES) * LANES
+    table, units, products, cells = reader.table, reader.units, reader.products, reader.cells
+    variables, padded = len(table), -(-count // LANES) * LANES
+    # Until a row has been left out, expect that none will be, and read in one sweep.
+    clean = count == padded and tally[MISSING] + tally[ZERO_WEIGHT] == 0
+    if clean:
+        _gather(table, reader.rows, 0, start, count, hi)
+        for i in range(count if table[0, 0] else 0):
+            clean &= (hi[0, i] > 0) & (hi[0, i] < np.inf)
+        for s in range(len(cells)):
+            for i in range(start, start + count):
+                clean &= cells[s, reader.rows[i] if len(reader.rows) else i] >= 0
+    used = count
+    if clean and _shift(reader, start, count, exact, False, hi, lo):
+        tally[USED] += count
+    else:
+        used = read(reader, start, count, hi, tally)
+        if used == 0:
+            return 0
+        _shift(reader, start, padded, exact, True, hi, lo)
     for v in range(1, variables):
-        scale, centre = units[0, v], units[1, v]
-        low, high = splat(ranges[0, v]), splat(ranges[1, v])
-        for i in range(0, padded, LANES):
-            x = load(hi, v, i)
-            low, high = least(low, x), greatest(high, x)
-            if exact:
-                z = dd.two_sum(times(x, scale), -centre)
-                store(hi, v, i, z[0])
-                store(lo, v, i, z[1])
-            else:
-                store(hi, v, i, fma(x, scale, -centre))
-        ranges[0, v], ranges[1, v] = lane_min(low), lane_max(high)
+        ranges[0, v], ranges[1, v] = min(ranges[0, v], hi[v, -2]), max(ranges[1, v], hi[v, -1])
 
     weighted = reader.table[0, 0] != 0
     if weighted:

@@ -1,0 +1,1 @@
+"""Plots. Importing any module here loads matplotlib."""

@@ -132,9 +132,24 @@ class Estimate:
         # Each column is brought near 1 first: high powers of a far offset would overflow when squared.
         sizes = np.ldexp(1.0, np.frexp(np.abs(factorisation.root).max(axis=0, initial=0))[1])
         root = factorisation.root / sizes
-        spread = root * self.variance if self.robust is None else self.robust.meat @ root
-        scaled = sizes * np.sqrt(np.maximum(np.einsum("ij,ij->j", root, spread), 0))
+        scaled = sizes * np.sqrt(np.maximum(np.einsum("ij,ij->j", root, self.spread(root)), 0))
         return np.where(factorisation.aliased, np.nan, self.problem.columns.to_user_units(scaled)[0])
+
+    def spread(self, vectors: np.ndarray) -> np.ndarray:
+        """cov(Qᵀy) times `vectors`, [rank, any]; scaled."""
+        return vectors * self.variance if self.robust is None else self.robust.meat @ vectors
+
+    @property
+    def effects(self) -> np.ndarray:
+        """Qᵀy, [rank], scaled, with 0 for the intercept."""
+        return self.problem.effects[0, ~self.problem.factorisation.aliased]
+
+    @cached_property
+    def estimable_terms(self) -> dict[str, list[int]]:
+        """The columns that are not aliased, of each term that has any."""
+        aliased = self.problem.factorisation.aliased
+        kept = {term: [j for j in columns if not aliased[j]] for term, columns in self.design.terms.items()}
+        return {term: columns for term, columns in kept.items() if columns}
 
     def require_classical(self, what: str) -> None:
         if not self.solution.classical:
@@ -165,7 +180,7 @@ class Estimate:
         return float(np.mean((effects @ vectors) ** 2 / values))
 
     def cancels(self, combination: np.ndarray, squares: float, tolerated: float) -> bool:
-        """Whether terms more than `tolerated` times longer cancel in a combination of squared length `squares`.
+        """Whether terms over `tolerated` times longer cancel in a combination of squared length `squares`.
 
         Such a combination needs `exact=True` in `Block.combine`.
         """

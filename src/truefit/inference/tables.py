@@ -1,6 +1,7 @@
 """The plain tables that every summary is rendered from: a row for each term, and the model's metrics."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,18 @@ from truefit.inference.estimate import Estimate
 
 # Equally long columns by name, each an array or a list.
 Table = dict[str, Any]
+
+
+def concatenate(tables: Sequence[Table]) -> Table:
+    """The rows of tables that have the same columns."""
+    if len(tables) == 1:
+        return tables[0]
+    return {
+        name: [cell for table in tables for cell in table[name]]
+        if isinstance(column, list)
+        else np.concatenate([table[name] for table in tables])
+        for name, column in tables[0].items()
+    }
 
 
 def coefficient_table(estimate: Estimate, level: float = 0.95) -> Table:
@@ -36,8 +49,7 @@ def metrics(estimate: Estimate) -> dict[str, Any]:
     intercept = int(estimate.design.spec.intercept)
     slopes, f = max(estimate.rank - intercept, 0), math.nan
     if estimate.solution.classical and slopes:
-        effects = estimate.problem.effects[0, ~estimate.problem.factorisation.aliased]
-        f = estimate.f_statistic(effects[intercept:], slice(intercept, None))
+        f = estimate.f_statistic(estimate.effects[intercept:], slice(intercept, None))
     loglik, parameters = _log_likelihood(estimate), nobs - df + 1  # R counts sigma too
     unexplained = estimate.rss / total if (total := estimate.explained + estimate.rss) > 0 else math.nan
     return {

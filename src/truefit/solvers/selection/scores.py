@@ -1,0 +1,72 @@
+"""Held-out errors, and the choice that follows from them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from truefit.core.problem import Problem
+from truefit.solvers.penalised.on_moments import mean_squares
+from truefit.solvers.penalised.path import FOR_SCORES, Step, Stopping, path
+from truefit.solvers.penalised.penalties import Penalty
+from truefit.solvers.penalised.ridge import input_noise
+from truefit.solvers.selection.folds import Folds, MomentFolds
+
+_HELD_SLOPES = 1 << 20
+
+
+def fold_scores(
+    folds: Folds,
+    penalty: Penalty,
+    alphas: Sequence[float] | np.ndarray,
+    response: int = 0,
+    stopping: Stopping = FOR_SCORES,
+) -> np.ndarray:
+    """The held-out Σ w r² / Σ w, [alpha, fold], scaled: see `System.squares_to_user_units`.
+
+    Each fold is centred and standardised on its own training rows.
+    """
+    found = []
+    for system, score in folds:
+        steps = path(system, penalty, alphas, response, stopping=stopping)
+        found.append(
+            np.concatenate([score(slopes, response) for slopes in _stacked(steps, len(system.squares))])
+        )
+    return np.column_stack(found)
+
+
+def _stacked(steps: Iterator[Step], size: int) -> Iterator[np.ndarray]:
+    while slopes := [step.slopes for step in islice(steps, _HELD_SLOPES // (size + 1) + 1)]:
+        yield np.array(slopes)
+
+
+def least_squares_scores(folds: MomentFolds) -> np.ndarray:
+    """The same without a penalty, as one row."""
+    columns = folds.measurement.problem.columns
+    residuals = (Problem(columns, training).factorisation.in_basis[-1:] for training, _ in folds.pairs)
+    return np.column_stack([mean_squares(r, pair[1]) for r, pair in zip(residuals, folds.pairs, strict=True)])
+
+
+def rounding_floor(problem: Problem) -> float:
+    """A scaled mean squared error that the rounding of the response could account for."""
+    response = problem.columns.responses()
+    response[:, 0] = 0
+    return float(16 * input_noise(problem, response)[0] ** 2 / problem.moments.gram[0, 0].real)
+
+
+class Curve(NamedTuple):
+    """The error of each candidate, the simplest first."""
+
+    mse: np.ndarray  # the mean over the folds
+    stderr: np.ndarray  # of that mean
+
+    @classmethod
+    def of(cls, scores: np.ndarray) -> "Curve":
+        return cls(scores.mean(axis=1), scores.std(axis=1, ddof=1) / np.sqrt(scores.shape[1]))
+
+    def choose(self, rule: str, floor: float = 0.0) -> int:
+        """The simplest candidate that is as good as the best, but for rounding or by `rule`."""
+        best = self.mse.argmin()
+        allowed = self.mse[best] * (1 + 1e-9) + floor + self.stderr[best] * (rule == "1se")
+        return int(np.argmax(self.mse <= allowed))

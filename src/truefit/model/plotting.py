@@ -82,6 +82,7 @@ def draw_from_survey(ax: Axes, estimate: Estimate, kind: str, found: Survey) -> 
     elif kind == "qq":
         rows.draw_qq(ax, found.quantiles)
     else:
+        found.require_own_rows(estimate)
         named = {name: values[:3] for name, values in found.influential.items()}
         rows.draw_leverage(ax, found.leverages, estimate.rank, named)
 

@@ -57,7 +57,7 @@ class FitPresentation(FitStatistics):
 
         refuse_unknown(reading, ("data", "kind", "ax", "path", "y", "weights", "overlay"))
         if path is None and _is_file_name(ax):
-            ax, path = None, ax  # type: ignore[assignment]
+            ax, path = None, ax
         if path is None and _is_file_name(kind):
             kind, path = "fit", kind
         elif y is None and not isinstance(kind, str) and self.estimate.design.spec.recipe.formula is None:

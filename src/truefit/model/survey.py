@@ -10,8 +10,8 @@ from truefit.engine.dataset import Dataset
 from truefit.formula.batch import Batch
 from truefit.formula.encoding import numbers
 from truefit.inference.estimate import Estimate
-from truefit.inference.influence import batch_rows
-from truefit.inference.tables import Table
+from truefit.inference.influence import batch_rows, check_same_rows
+from truefit.inference.tables import Table, concatenate
 from truefit.report.cloud import Cloud
 from truefit.report.findings import outlier_limit
 from truefit.report.plots.rows import quantile_cloud
@@ -20,6 +20,7 @@ _KEPT_ROWS = 8
 
 
 class Survey(NamedTuple):
+    origin: str  # the name of the first file, if the rows come from files
     residual_label: str
     residuals: Cloud  # against the fitted values
     quantiles: Cloud
@@ -27,16 +28,23 @@ class Survey(NamedTuple):
     influential: Table  # the rows with the largest Cook's distance, in falling order
     outlying: Table  # those with the largest studentised residual
     outliers: int  # how many rows are past `outlier_limit`
+    squares: float  # Σ w r², scaled
+
+    def require_own_rows(self, estimate: Estimate) -> None:
+        """Leverage and findings mean nothing for rows that the model was not fitted to."""
+        check_same_rows(estimate, self.residuals.total, self.squares)
 
     def merge(self, other: "Survey") -> "Survey":
         return Survey(
+            self.origin,
             self.residual_label,
             self.residuals.merge(other.residuals),
             self.quantiles.merge(other.quantiles),
             self.leverages.merge(other.leverages),
-            _largest(_stacked(self.influential, other.influential), "cooks_distance"),
-            _largest(_stacked(self.outlying, other.outlying), "studentized"),
+            _largest(concatenate([self.influential, other.influential]), "cooks_distance"),
+            _largest(concatenate([self.outlying, other.outlying]), "studentized"),
             self.outliers + other.outliers,
+            self.squares + other.squares,
         )
 
 
@@ -49,9 +57,8 @@ def _survey_batch(estimate: Estimate, batch: Batch, _position: int) -> Survey:
     label, residuals, repeats = "residual", rows["residual"], None
     if spec.recipe.weights is not None:
         weights = numbers(batch, spec, spec.recipe.weights).astype(np.float64)
-        weights[weights == 0] = np.nan
         if estimate.frequency:
-            residuals, repeats = np.where(np.isnan(weights), np.nan, residuals), weights
+            repeats = weights
         else:
             label, residuals = "residual × √weight", residuals * np.sqrt(weights)
     standardised = (
@@ -59,6 +66,7 @@ def _survey_batch(estimate: Estimate, batch: Batch, _position: int) -> Survey:
     )
     limit = outlier_limit(estimate.nobs, estimate.residual_df)
     return Survey(
+        batch.origin,
         label,
         Cloud.of(rows["fitted"], residuals),
         quantile_cloud(standardised, repeats),
@@ -66,6 +74,7 @@ def _survey_batch(estimate: Estimate, batch: Batch, _position: int) -> Survey:
         _largest(rows, "cooks_distance"),
         _largest(rows, "studentized"),
         int(np.count_nonzero(np.abs(rows["studentized"]) > limit)),
+        float(np.nansum((residuals / estimate.residual_unit) ** 2 * (1 if repeats is None else repeats))),
     )
 
 
@@ -78,7 +87,3 @@ def _largest(table: Table, column: str) -> Table:
     rows = np.sort(rows[~np.isnan(order[rows])])
     rows = rows[np.argsort(order[rows], kind="stable")]
     return {name: np.asarray(values)[rows] for name, values in table.items()}
-
-
-def _stacked(a: Table, b: Table) -> Table:
-    return {name: np.concatenate([a[name], b[name]]) for name in a}

@@ -33,7 +33,7 @@ def comparison(names: Sequence[str], models: Sequence[Description], tests: Table
     notes = ["Standard errors are in brackets."] * any(model.classical for model in models)
     if len(terms) > MOST_TERMS:
         notes.append(f"Not shown: {counted(len(terms) - MOST_TERMS, 'more term')}.")
-    tested = np.flatnonzero([against is not None for against in tests["test_against"]])
+    tested = [index for index, against in enumerate(tests["test_against"]) if against is not None]
     if len(tested) < len(models) - 1:
         notes.append("An F test is given only between neighbouring least-squares models that are nested.")
     if len({model.intercept for model in models}) > 1:
@@ -44,7 +44,7 @@ def comparison(names: Sequence[str], models: Sequence[Description], tests: Table
     return [
         Facts([(name, f"{m.formula}; {m.method}") for name, m in zip(names, models, strict=True)]),
         Grid(["", *names], rows, [False] + [True] * len(names)),
-        *([grid_of(nested, {"df": degrees})] if len(tested) else []),
+        *([grid_of(nested, {"df": degrees})] if tested else []),
         Notes(notes),
     ]
 

@@ -28,7 +28,7 @@ def digits_needed(coef: np.ndarray, leeway: np.ndarray) -> int | None:
 def equation(response: str, terms: Sequence[str], coef: np.ndarray, intercept: bool, digits: int) -> str:
     """As in `y = 1.5 - 2 * x`. Terms that are aliased or zero are left out."""
     right = ""
-    for index in np.flatnonzero(np.nan_to_num(coef)):
+    for index in np.flatnonzero(np.nan_to_num(coef)).tolist():
         sign = (" - " if right else "-") if coef[index] < 0 else (" + " if right else "")
         factor = "" if intercept and index == 0 else f" * {terms[index]}"
         right += sign + significant(abs(coef[index]), digits) + factor

@@ -54,7 +54,7 @@ def _of_model(model: Description) -> Iterator[Finding]:
     if missing := metrics["rows_missing"]:
         yield Finding(
             "Rows left out",
-            f"The fit leaves out {counted(missing, 'row')} for a missing value, and uses {metrics['nobs']:,}.",
+            f"The fit uses {metrics['nobs']:,} rows, and leaves out {missing:,} for a missing value.",
             "Ask why the values are missing. If those rows differ from the rest, the fit does not speak for "
             "them: fill the values in, or drop the column that has the gaps.",
         )
@@ -93,8 +93,8 @@ def _unusual_rows(model: Description, checks: Checks) -> Iterator[Finding]:
         np.abs(checks.influential[name]) for name in ("row", "cooks_distance", "leverage", "studentized")
     )
     # In a small sample some row always has a large distance, so the row must be unusual in itself too.
-    remote = (distance > 1) & (leverage > max(0.5, 6 * rank / nobs))
-    flagged = np.flatnonzero((distance > 0.5) & (size > limit) | remote)
+    unusual = (size > limit) | (leverage > max(0.5, 6 * rank / nobs))
+    flagged = np.flatnonzero((distance > 0.5) & unusual)
     if len(flagged):
         names = listing(f"row {rows[i]} (Cook's distance {significant(distance[i], 3)})" for i in flagged)
         yield Finding(
@@ -143,8 +143,8 @@ def _patterns(model: Description, tests: Mapping[str, float]) -> Iterator[Findin
     if plain and not curved and correlation > max(0.15, 3.1 / math.sqrt(nobs)):
         yield Finding(
             "Neighbouring rows are alike",
-            f"Each residual resembles the one before it (Durbin-Watson {significant(tests['durbin_watson'], 3)}, "
-            "where 2 means no likeness).",
+            "Each residual resembles the one before it "
+            f"(Durbin-Watson {significant(tests['durbin_watson'], 3)}, where 2 means no likeness).",
             "If the rows are in order of time or come in groups, the standard errors are too small: refit "
             "with lags= or cluster=. If they are only sorted by the response, ignore this.",
         )

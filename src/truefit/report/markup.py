@@ -86,8 +86,8 @@ def as_html(piece: Piece) -> str:
             lines = (f"<b>{_html(label)}</b> {_html(value)}" for label, value in pairs)
             name, inside = "facts", "".join(f"<div>{line}</div>" for line in lines)
         case Figures(pairs):
-            lines = (f"<span>{_html(label)} <b>{_html(value)}</b></span>" for label, value in pairs)
-            name, inside = "figures", f"<p>{'&emsp;'.join(lines)}</p>"
+            lines = (f"<span>{_html(label)} <b>{_html(value)}</b>&emsp;</span>" for label, value in pairs)
+            name, inside = "figures", f"<p>{' '.join(lines)}</p>"
         case Grid(header, rows, numeric):
             head, body = _html_row("th", header, numeric), (_html_row("td", row, numeric) for row in rows)
             name, inside = (

@@ -15,7 +15,7 @@ from truefit.report.rendering import render
 
 _CAPTIONS = {
     "fit": "The data and the fit.",
-    "coefficients": "Each coefficient is in its own units. An interval that crosses zero leaves the sign open.",
+    "coefficients": "Each is in its own units. An interval that crosses zero leaves the sign open.",
     "residuals": "A good fit leaves an even band around zero, with no curve or funnel.",
     "qq": "Normal errors follow the line. Ends that turn away from it are heavy or skewed tails.",
     "leverage": "A row far to the right and far from zero pulls the fit towards itself.",

@@ -69,7 +69,7 @@ def alias_notes(aliases: Mapping[str, Sequence[str]]) -> Iterator[str]:
 
 
 def _facts(model: Description, digits: int | None) -> Facts:
-    terms, coef = model.coefficients["term"], np.asarray(model.coefficients["estimate"])
+    terms, coef = list(model.coefficients["term"]), np.asarray(model.coefficients["estimate"])
     pairs = [("Formula", model.formula)]
     if digits and np.count_nonzero(np.nan_to_num(coef)) <= _EQUATION_TERMS:
         pairs.append(("Equation", equation(model.response, terms, coef, model.intercept, digits)))

@@ -89,7 +89,7 @@ def draw_descent(
     low, high = np.minimum(iterates.min(0), optimum), np.maximum(iterates.max(0), optimum)
     margin = 0.35 * np.maximum(high - low, reach / scales)
     ax.set(xlim=(low[0] - margin[0], high[0] + margin[0]), ylim=(low[1] - margin[1], high[1] + margin[1]))
-    finish(ax, title, *(Axis(f"coefficient of {name}") for name in names[:2]), legend=legend)  # type: ignore[misc]
+    finish(ax, title, Axis(f"coefficient of {names[0]}"), Axis(f"coefficient of {names[1]}"), legend)
     ax.grid(False)
 
 

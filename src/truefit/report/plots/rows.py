@@ -106,7 +106,8 @@ def draw_leverage(ax: Axes, cloud: Cloud, rank: int, named: Table) -> None:
             lines = ax.plot(leverage, bound, leverage, -bound, color=RED, linewidth=1, linestyle=style)
             legend.append((lines[0], f"Cook's distance {distance}"))
     for row, *point in zip(named["row"], named["leverage"], named["standardized"], strict=True):
-        ax.annotate(f"row {row}", tuple(point), (-4, 3), textcoords="offset points", ha="right", fontsize=8)
+        side, shift = ("right", -4) if point[0] > right / 2 else ("left", 4)
+        ax.annotate(f"row {row}", tuple(point), (shift, 2), textcoords="offset points", ha=side, fontsize=8)
     ax.set(xlim=(0, right), ylim=(low, high))
     ax.xaxis.set_major_locator(MaxNLocator(6))
     finish(ax, "Residuals against leverage", Axis("leverage"), Axis("standardised residual"), legend)

@@ -7,17 +7,32 @@ from truefit.errors import TruefitError
 
 if TYPE_CHECKING:
     from truefit.api import fit, fit_xy
-    from truefit.model.fit import Fit
+    from truefit.model.comparison import compare
+    from truefit.model.fit import Fit, load
+    from truefit.model.groups import fit_groups
+    from truefit.model.rolling import fit_rolling
+    from truefit.solvers.descent import SGD, Adam, GradientDescent, Momentum
+    from truefit.solvers.penalised import ElasticNet, Lasso, Ridge
+    from truefit.solvers.selection import CrossValidation
 
 __version__ = "0.1.0"
 
 # Public names load on first use, so that `import truefit` and `--help` are instant.
 _HOMES = {
     "api": ("fit", "fit_xy"),
-    "model.fit": ("Fit",),
+    "model.comparison": ("compare",),
+    "model.fit": ("Fit", "load"),
+    "model.groups": ("fit_groups",),
+    "model.rolling": ("fit_rolling",),
+    "solvers.descent": ("SGD", "Adam", "GradientDescent", "Momentum"),
+    "solvers.penalised": ("ElasticNet", "Lasso", "Ridge"),
+    "solvers.selection": ("CrossValidation",),
 }
 
-__all__ = ["Fit", "TruefitError", "fit", "fit_xy"]
+__all__ = [
+    "SGD", "Adam", "CrossValidation", "ElasticNet", "Fit", "GradientDescent", "Lasso", "Momentum", "Ridge",
+    "TruefitError", "compare", "fit", "fit_groups", "fit_rolling", "fit_xy", "load",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:

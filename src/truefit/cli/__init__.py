@@ -1,0 +1,44 @@
+"""The `truefit` command. Results go to standard output; notes, progress and errors to standard error."""
+
+import gc
+import io
+import os
+import sys
+
+from truefit.errors import TruefitError
+
+
+def main() -> None:
+    # Importing numba makes half a million objects that all stay alive, so collecting them is wasted time.
+    gc.set_threshold(500_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        _run()
+    except TruefitError as error:
+        _fail(str(error))
+    except MemoryError:
+        _fail("There is not enough memory for this model. Use fewer terms or levels.")
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python retries the flush at exit
+        if isinstance(error, BrokenPipeError):
+            sys.exit(141)
+        _fail(f"Cannot write {error.filename or 'the output'}: {error.strerror or error}.")
+    finally:
+        gc.freeze()
+
+
+def _run() -> None:
+    from truefit.cli.app import app
+
+    try:
+        app(prog_name="truefit")
+    finally:
+        sys.stdout.flush()
+
+
+def _fail(message: str) -> None:
+    from truefit.cli.terminal import note
+
+    note(f"Error: {message}")
+    sys.exit(1)

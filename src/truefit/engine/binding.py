@@ -32,6 +32,14 @@ def beside_name(option: str) -> str:
     return f"<{option}>"
 
 
+def check_formula(formula: object) -> None:
+    if not isinstance(formula, str):
+        raise FormulaError(
+            f"The first argument is a formula such as 'y ~ x', not a {type(formula).__name__}. "
+            "For arrays, use fit_xy(X, y)."
+        )
+
+
 def bind_formula(
     formula: str,
     source: Source,
@@ -41,11 +49,7 @@ def bind_formula(
     reserved: Sequence[str | None] = (),
 ) -> Spec:
     """`.` stands for every column but the response's, the weights and the `reserved` ones."""
-    if not isinstance(formula, str):
-        raise FormulaError(
-            f"The first argument is a formula such as 'y ~ x', not a {type(formula).__name__}. "
-            "For arrays, use fit_xy(X, y)."
-        )
+    check_formula(formula)
     _check_degree(degree)
     tokens = tokenize(formula)
     parsed = parse(formula, tuple(source.names) * ("." in tokens))

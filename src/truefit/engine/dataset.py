@@ -15,7 +15,7 @@ from truefit.engine.scan import Merge, RemoteSource, State, Step, fold, scan
 from truefit.errors import DataError, OptionError
 from truefit.formula.basis import check_size
 from truefit.formula.batch import Batch, Field, Labels
-from truefit.formula.encoding import design_for, encode, numbers, values_of
+from truefit.formula.encoding import check_frequencies, design_for, encode, numbers, values_of
 from truefit.formula.expressions import Expression
 from truefit.formula.spec import Spec, build_spec
 from truefit.sources import Source
@@ -113,6 +113,8 @@ class _Measure:
     def __call__(self, batch: Batch, position: int) -> Measurement:
         spec, design = self.spec, design_for(batch, self.spec)
         block = encode(batch, design)
+        if self.frequency:
+            check_frequencies(batch, spec)
         if self.units is None:
             self.units = block.choose_units()
         units = np.ones((2, len(block.table))) if self.units is None else self.units

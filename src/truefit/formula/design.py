@@ -86,8 +86,11 @@ class Design:
         for part, reduced in coding:
             if isinstance(part, Factor):
                 index, mark = self.spec.factors.index(part), "T." * reduced
-                levels = list(enumerate(self.levels[index].values))[reduced:]
-                choices.append([(f"{part.name}[{mark}{value}]", None, (index, at)) for at, value in levels])
+                levels = self.levels[index]
+                kept = [at for at in levels.listed(part) if at or not reduced]
+                choices.append(
+                    [(f"{part.name}[{mark}{levels.values[at]}]", None, (index, at)) for at in kept]
+                )
             else:
                 choices.append([(column.name, column, None) for column in part.columns])
         for backwards in product(*reversed(choices)):  # the first part runs fastest

@@ -123,6 +123,16 @@ def encode(
     return block
 
 
+def check_frequencies(batch: Batch, spec: Spec) -> None:
+    weights = numbers(batch, spec, str(spec.recipe.weights))
+    if (fractional := np.floor(weights) < weights).any():
+        row = int(fractional.argmax())
+        raise DataError(
+            f"Frequency weights count rows, so they must be whole, but {spec.recipe.weights!r} has "
+            f"{weights[row]:g} in {batch.locate(row)}. For precision weights, leave the frequency option out."
+        )
+
+
 def _cells(batch: Batch, design: Design, weights: np.ndarray | None, unseen: str) -> np.ndarray:
     codes = []
     for factor, levels in zip(design.spec.factors, design.levels, strict=True):
@@ -166,9 +176,9 @@ def _invalid(batch: Batch, spec: Spec, variables: Sequence[Expression], row: int
     for variable in variables:
         if np.isinf(values_of(variable, batch, spec, slice(row, row + 1))[0]):
             return _undefined(variable, batch, spec, row)
-    assert spec.recipe.weights is not None
+    weight = numbers(batch, spec, str(spec.recipe.weights))[row]
     return DataError(
-        f"The weights column {spec.recipe.weights!r} has {numbers(batch, spec, spec.recipe.weights)[row]:g} in "
+        f"The weights column {spec.recipe.weights!r} has {weight:g} in "
         f"{batch.locate(row)}. A weight must be finite and not negative; 0 leaves the row out."
     )
 

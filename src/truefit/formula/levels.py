@@ -30,12 +30,7 @@ class Levels:
         distinct: dict[str, Level] = {}
         for value in values:
             distinct.setdefault(spelling(value), value)
-        if factor.levels is not None:
-            ordered = list(factor.levels)
-        elif declared:
-            ordered = list(distinct.values())
-        else:
-            ordered = sorted(distinct.values(), key=lambda level: (isinstance(level, str), level))
+        ordered = _in_order(factor, distinct.values(), declared)
         if factor.baseline is not None:
             baseline = spelling(factor.baseline)
             ordered.sort(key=lambda level: spelling(level) != baseline)
@@ -46,10 +41,22 @@ class Levels:
         values = self.values + other.values if len(self) >= len(other) else other.values + self.values
         return Levels.arranged(factor, values, self.declared or other.declared)
 
+    def listed(self, factor: Factor) -> list[int]:
+        """The positions of the levels in their own order, which a chosen baseline does not change."""
+        return [
+            at for at in self.positions(_in_order(factor, self.values, self.declared)).tolist() if at >= 0
+        ]
+
     def positions(self, values: Iterable[Level]) -> np.ndarray:
         """Where each of `values` stands here; -1 if it does not."""
         index = {spelling(level): position for position, level in enumerate(self.values)}
         return np.array([index.get(spelling(value), -1) for value in values], np.int32)
+
+
+def _in_order(factor: Factor, values: Iterable[Level], declared: bool) -> list[Level]:
+    if factor.levels is not None:
+        return list(factor.levels)
+    return list(values) if declared else sorted(values, key=lambda level: (isinstance(level, str), level))
 
 
 def present(labels: Labels) -> list[Level]:

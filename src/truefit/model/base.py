@@ -1,7 +1,6 @@
 """What every part of `Fit` builds on: its state, its headline numbers, and opening data for it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from operator import concat
 from typing import Any
 
@@ -13,6 +12,7 @@ from truefit.engine.opening import open_data, open_predictors
 from truefit.engine.scan import scan
 from truefit.errors import OptionError, check_choice
 from truefit.inference.estimate import Estimate
+from truefit.model.options import DEFAULTS, Options
 from truefit.sources import Source
 from truefit.sources.arrays import Extended
 
@@ -20,8 +20,7 @@ from truefit.sources.arrays import Extended
 @dataclass(frozen=True, eq=False, repr=False)
 class FitBase:
     estimate: Estimate
-    # The options of `fit` that an update must repeat, such as "solver" and "penalty".
-    options: Mapping[str, Any] = field(default_factory=dict)
+    options: Options = DEFAULTS
     is_pandas: bool = False  # the data were, so tables are
 
     @property

@@ -154,6 +154,8 @@ def open_matrix(
     if x.ndim != 2 or (names is not None and x.shape[1] != len(names)):
         wanted = "a column for each predictor" if names is None else f"{len(names):,} columns"
         raise DataError(f"X must have a row for each observation and {wanted}, not the shape {x.shape}.")
+    if names and len(set(names)) < len(names):
+        raise DataError("Each column of X needs a name of its own.")
     names = names or default_names(x.shape[1])
     if x.dtype.kind not in "fiub":
         if is_sparse(x):

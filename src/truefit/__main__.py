@@ -1,0 +1,3 @@
+from truefit.cli import main
+
+main()

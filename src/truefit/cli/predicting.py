@@ -1,0 +1,55 @@
+"""`truefit predict`."""
+
+import os
+from collections import Counter
+from contextlib import suppress
+from types import SimpleNamespace
+
+import numpy as np
+
+from truefit.cli.files import opened
+from truefit.cli.terminal import note
+from truefit.errors import OptionError, check_choice
+from truefit.formula.batch import Batch
+from truefit.inference.intervals import extrapolated, interval_table, weights_column
+from truefit.model.fit import load
+from truefit.sources import write_with_columns
+
+
+def run(given: SimpleNamespace) -> None:
+    check_choice("unseen", given.unseen, ("error", "missing"))
+    if given.interval is not None:
+        check_choice("interval", given.interval, ("prediction", "confidence"))
+    elif given.weights is not None or given.level != 0.95:
+        raise OptionError("--weights and --level are for intervals, so they need --interval.")
+    if given.output is not None and os.path.realpath(given.output) == os.path.realpath(given.model):
+        raise OptionError(f"Writing {given.output} would overwrite the model. Choose another name.")
+    counts: Counter[str] = Counter()
+    with opened(given, [given.output]) as source:
+        estimate, weights = load(given.model).estimate, given.weights
+        fields = estimate.design.spec.predictor_fields
+        with suppress(TypeError, ValueError):
+            weights = weights if weights in source.names else float(weights)
+        if column := weights_column(estimate, source, given.interval, weights):
+            weights, fields = column, tuple(dict.fromkeys((*fields, (column, "number"))))
+
+        def compute(batch: Batch) -> dict[str, np.ndarray]:
+            if given.interval is None:
+                table = {"fit": estimate.predict_batch(batch, given.unseen)}
+                table["extrapolated"] = extrapolated(estimate, batch)
+            else:
+                table = interval_table(estimate, batch, given.interval, given.level, weights, given.unseen)
+            counts.update(missing=np.isnan(table["fit"]).sum(), outside=np.sum(table["extrapolated"]))
+            return {"prediction": table.pop("fit"), **table}
+
+        if estimate.design.spec.recipe.sparse:
+            raise OptionError("This model was fitted to a sparse matrix. Predict with it from Python.")
+        rows = write_with_columns(source, fields, compute, given.output)
+    if given.output is not None:
+        note(f"Wrote {rows:,} rows to {given.output}")
+    if counts["missing"]:
+        note(
+            f"{counts['missing']:,} of {rows:,} rows have no prediction, as a value that it needs is missing."
+        )
+    if counts["outside"]:
+        note(f"{counts['outside']:,} of {rows:,} rows lie outside the fitted range: see 'extrapolated'.")

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.inference.fitting import fit
+from truefit import fit
 
 MODELS = [
     *(f"boston_{name}" for name in ("crim_deg1", "crim_deg2", "crim_deg3", "all")),

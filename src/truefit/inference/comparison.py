@@ -41,7 +41,8 @@ def _check_comparable(first: Estimate, other: Estimate, number: int) -> None:
     a, b = ours.tally, theirs.tally
     same_table = a.missing + a.zero_weight == b.missing + b.zero_weight
     responses = [estimate.design.spec.responses[0] for estimate in (first, other)]
-    if responses[0][1:] != responses[1][1:] and not any(each.name == "<y>" for each in responses):
+    named = first.design.spec.recipe.formula and other.design.spec.recipe.formula
+    if named and responses[0].features != responses[1].features:
         problem = f"have different responses ({responses[0].name} and {responses[1].name})"
         advice = "Their errors are in different units."
     elif a.used != b.used or (same_table and a.left_out_checksum != b.left_out_checksum):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from truefit.engine.binding import beside_name
 from truefit.engine.dataset import Dataset
 from truefit.errors import OptionError, check_choice, check_whole
 from truefit.formula.batch import Batch
@@ -50,7 +51,7 @@ def robust_covariance(
     if cluster is not None:
         meat, count = cluster_meat(estimate, dataset, cluster)
         meat *= count / (count - 1) * (1 if vcov == "HC0" else (n - 1) * correction)
-        by = "" if cluster == "<cluster>" else f" by {cluster}"
+        by = "" if cluster == beside_name("cluster") else f" by {cluster}"
         name, df = f"clustered{by} ({count:,} clusters{', HC0' * (vcov == 'HC0')})", min(count - 1, df)
     elif lags is not None or vcov == "HAC":
         # Newey and West's rule of thumb.

@@ -57,7 +57,7 @@ def _measure_rows(estimate: Estimate, batch: Batch, _position: int) -> list[tupl
             table[name][run.rows] = values
         return np.array([len(run.e), run.e @ run.e])
 
-    used, squares = rows.fold(fill, np.add)
+    used, squares = rows.fold(fill, iadd)
     return [({"row": batch.row_numbers(np.arange(batch.size)), **table}, int(used), float(squares))]
 
 

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class _Sums(NamedTuple):
     ends: np.ndarray  # the first and the last e; empty without rows
 
     def merge(self, other: "_Sums") -> "_Sums":
-        totals = [ours + theirs for ours, theirs in zip(self[:-1], other[:-1], strict=True)]
+        totals = list(map(add, self[:-1], other[:-1]))
         totals[-1] += np.sum((other.ends[:1] - self.ends[1:]) ** 2)
         return _Sums._make([*totals, _ends(np.concatenate([self.ends, other.ends]))])
 

@@ -3,8 +3,10 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import truefit as tf
 from truefit import fit
@@ -144,3 +146,19 @@ def test_lags_have_a_default_and_a_limit():
     assert_allclose(fit("y ~ x", data, vcov="newey-west").stderr, fit("y ~ x", data, lags=4).stderr)
     with pytest.raises(tf.TruefitError, match="less than the 100 rows"):
         fit("y ~ x", data, lags=100)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_many_columns_with_labels_as_an_array(layout):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(9000, 20)) * (rng.random((9000, 20)) < 0.2)
+    y, w, firm = rng.normal(size=9000), rng.uniform(1, 3, 9000), rng.integers(60, size=9000)
+    x[4000, 3] = np.nan
+    peer = sm.WLS(y, sm.add_constant(x), w, missing="drop")
+    model = tf.fit_xy(layout(x), y, weights=w, vcov="HC3")
+    assert_allclose(model.stderr, peer.fit(cov_type="HC3").bse, rtol=1e-10)
+    errors = peer.fit(cov_type="HC3").get_prediction(sm.add_constant(x)).se_mean
+    assert_allclose(model.intervals(layout(x), "confidence", stderr=True)["stderr"], errors, rtol=1e-10)
+    want = peer.fit(cov_type="cluster", cov_kwds={"groups": np.delete(firm, 4000)}).bse
+    labels = np.char.add("firm ", firm.astype(str))
+    assert_allclose(tf.fit_xy(layout(x), y, weights=w, cluster=labels).stderr, want, rtol=1e-10)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from truefit.engine.dataset import Dataset
-from truefit.errors import DataError
 from truefit.formula.batch import Batch
 from truefit.inference.estimate import Estimate
 from truefit.inference.whitened import Run, Whitened
@@ -38,10 +37,6 @@ def _stretch(lags: int, run: Run) -> _Stretch:
     scores, width = np.multiply(run.q, run.e, out=run.q), lags + 1
     windows = np.zeros((len(scores), len(scores)))
     if isinstance(run.counts, np.ndarray):
-        if (run.counts % 1).any():
-            raise DataError(
-                "Newey-West errors repeat each row by its frequency, which must be a whole number."
-            )
         # Each repeat past the first L + 1 only adds a window that is full of that row.
         scores /= run.counts
         windows = width**2 * (scores * np.maximum(run.counts - width, 0)) @ scores.T

@@ -13,7 +13,7 @@ from truefit.formula.encoding import encode, variable_values
 from truefit.inference.distributions import t_critical
 from truefit.inference.estimate import Estimate
 from truefit.inference.tables import Table
-from truefit.inference.whitened import CANCELLATION, fold_runs, run_length
+from truefit.inference.whitened import CANCELLATION, combine_run, fold_runs, run_length
 from truefit.sources import Source
 
 
@@ -57,8 +57,9 @@ def interval_tables(
     if column is not None:
         weights, fields = column, tuple(dict.fromkeys((*fields, (column, "number"))))
     each_row, start = np.ndim(weights) > 0, 0
+    weights = np.asarray(weights) if each_row else weights
     for batch in source.batches(fields):
-        own = np.asarray(weights)[start : start + batch.size] if each_row else weights
+        own = weights[start : start + batch.size] if each_row else weights
         yield batch, interval_table(estimate, batch, kind, level, own, unseen, stderr)
         start += batch.size
     if each_row and len(weights) != start:
@@ -104,7 +105,7 @@ def fit_errors(estimate: Estimate, batch: Batch) -> np.ndarray:
     exact, errors = estimate.cancels(whitener, 1, CANCELLATION), np.empty(batch.size)
 
     def fill(start: int, stop: int) -> None:
-        q = block.combine(estimate.units, whitener, exact, (start, stop))
+        q = combine_run(block, estimate.units, whitener, exact, (start, stop))
         with np.errstate(all="ignore"):
             errors[start:stop] = np.sqrt(np.maximum(np.einsum("ij,ij->j", q, estimate.spread(q)), 0))
 

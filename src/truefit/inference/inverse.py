@@ -68,6 +68,7 @@ def _invert(curve: Curve, y: np.ndarray, noise: np.ndarray, critical: float) -> 
     cases = {
         "y is missing": np.isnan(y),
         "the curve does not reach this y": ~reached,
+        "the weight is missing": np.isnan(noise) & (critical > 0),
         "no finite interval: the curve is too flat or too uncertain here": np.isinf(limits).any(axis=0),
         "outside the calibrated range": outside,
     }

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from truefit.core.block import Block
 from truefit.core.threads import parallel_map, single_threaded_blas, split
 from truefit.formula.batch import Batch
 from truefit.formula.encoding import encode, numbers
@@ -18,6 +19,7 @@ State = TypeVar("State")
 
 CANCELLATION = 1e3  # float64 then leaves 13 digits
 FULL_LEVERAGE = 1e-10  # a 1 - h below this has few digits, and counts as 0
+_MANY = 16  # combinations of dense columns, from which BLAS is the quicker
 _RUN_CELLS = 80_000  # of a run, which stays in the second-level cache
 
 
@@ -38,6 +40,28 @@ class Run(NamedTuple):
         slack = 1 - self.leverage()
         slack[slack < FULL_LEVERAGE] = np.nan
         return slack
+
+
+def combine_run(
+    block: Block, units: np.ndarray, weights: np.ndarray, exact: bool, span: tuple[int, int]
+) -> np.ndarray:
+    """`Block.combine` for a run. Many float64 combinations are quicker as one product with the basis."""
+    width, size = block.width, weights.shape[1]
+    if exact or len(weights) < (_MANY if size == width else 3):
+        return block.combine(units, weights, exact, span)
+    basis = block.combine(units, np.eye(width, dtype=np.complex128), False, span)
+    if size > width:
+        (start, stop), rows = span, np.arange(basis.shape[1])
+        basis = np.vstack([basis, np.zeros((size - width, len(rows)))])
+        for first, factors, column in block.layout.slots:
+            basis[first + block.cells[factors, start:stop].clip(0), rows] = basis[column]
+        indptr, indices, values, first = block.csr
+        if len(indptr):
+            entries = slice(indptr[start], indptr[stop])
+            owners = np.repeat(rows, np.diff(indptr[start : stop + 1]))
+            basis[first + indices[entries], owners] = values[entries] * basis[0, owners]
+    with np.errstate(all="ignore"):  # a row left out is NaN
+        return np.ascontiguousarray(weights.real) @ basis
 
 
 def run_length(rank: int) -> int:
@@ -91,7 +115,7 @@ class Whitened:
 
     def run(self, start: int, stop: int) -> Run:
         units, span = self.estimate.units, (start, stop)
-        both = self.block.combine(units, self._combinations, self._exact_q, span)
+        both = combine_run(self.block, units, self._combinations, self._exact_q, span)
         if self._exact_e and not self._exact_q:
             both[-1:] = self.block.combine(units, self._combinations[-1:], True, span)
         rows: np.ndarray | slice = slice(start, stop)

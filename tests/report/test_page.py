@@ -23,9 +23,9 @@ def clean(rows, seed=0):
     return {"x": x + 2000, "z": z, "y": 2 * x + z + noise}
 
 
-@pytest.mark.parametrize("rows", [12, 60, 1000])
-def test_clean_data_seldom_raise_a_finding(rows):
-    assert sum(bool(found("y ~ x + z", clean(rows, seed))) for seed in range(100)) <= 3
+@pytest.mark.parametrize(("rows", "degree"), [(12, 1), (60, 1), (1000, 1), (200, 3)])
+def test_clean_data_seldom_raise_a_finding(rows, degree):
+    assert sum(bool(found("y ~ x + z", clean(rows, seed), degree=degree)) for seed in range(100)) <= 3
 
 
 def test_a_trifle_in_many_rows_is_no_finding():
@@ -70,7 +70,7 @@ def test_an_influential_row_is_named_by_its_line_in_the_file(tmp_path):
 
 @pytest.mark.parametrize("options", [{}, {"solver": "gd"}, {"penalty": "lasso"}])
 def test_the_page_is_small_self_contained_and_escaped(tmp_path, options):
-    x, z, y = clean(8000).values()
+    x, z, y = clean(25_000).values()
     data = {"<script>": x, "a|b": z, "twice": 2 * z, "$x_1$ & 5%": y}
     options = {"penalty": tf.Lasso()} if "penalty" in options else options
     tf.fit("`$x_1$ & 5%` ~ .", data, **options).report(data, tmp_path / "r.html")

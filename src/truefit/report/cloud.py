@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 # Past this many points, dots hide each other and density reads better.
-MOST_DOTS = 5_000
+MOST_DOTS = 20_000
 
 
 @dataclass(frozen=True, eq=False)

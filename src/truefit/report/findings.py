@@ -92,8 +92,9 @@ def _unusual_rows(model: Description, checks: Checks) -> Iterator[Finding]:
     rows, distance, leverage, size = (
         np.abs(checks.influential[name]) for name in ("row", "cooks_distance", "leverage", "studentized")
     )
-    # In a small sample some row always has a large distance, so the row must be unusual in itself too.
-    unusual = (size > limit) | (leverage > max(0.5, 6 * rank / nobs))
+    # Small samples and the ends of polynomials give large distances by chance, so the row must be odd too.
+    remote = leverage > max(0.5, 10 * rank / nobs)
+    unusual = (size > limit) | remote & ((size > 2.5) | (leverage > 0.95))
     flagged = np.flatnonzero((distance > 0.5) & unusual)
     if len(flagged):
         names = listing(f"row {rows[i]} (Cook's distance {significant(distance[i], 3)})" for i in flagged)

@@ -64,7 +64,7 @@ def as_latex(piece: Piece) -> str:
             head, *body = (" & ".join(row) + r" \\" for row in cells)
             begin = rf"\begin{{tabular}}{{{''.join('r' if right else 'l' for right in numeric)}}}"
             table = [begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
-            return "\n".join([r"\begin{center}", *table, r"\end{center}"])
+            return "\n".join([r"\begin{center}\small", *table, r"\end{center}"])
         case Notes(sentences):
             items = (rf"\item {_latex(sentence)}" for sentence in sentences)
             return "\n".join([r"\begin{itemize}", *items, r"\end{itemize}"])

@@ -111,9 +111,9 @@ def draw_clouds(ax: Axes, clouds: Sequence[Cloud]) -> None:
     """Dots in a colour for each cloud. Many points become a density, with dots where it is thin."""
     total = sum(cloud.total for cloud in clouds)
     if total <= MOST_DOTS:
-        size, alpha = (24, 0.75) if total < 300 else (13, 0.55) if total < 1500 else (7, 0.4)
+        size, alpha = np.interp(total, (200, 1500, MOST_DOTS), (24, 11, 4)), 0.7 if total < 1000 else 0.45
         for cloud, colour in zip(clouds, COLOURS, strict=False):
-            ax.scatter(cloud.x, cloud.y, s=size, color=colour, alpha=alpha, linewidths=0)
+            ax.scatter(cloud.x, cloud.y, s=size, color=colour, alpha=alpha, lw=0, rasterized=total > 3000)
         return
     cloud = reduce(Cloud.merge, clouds)
     x_edges, y_edges, cell = cloud.grid()

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from truefit.report.document import Table
-from truefit.report.numbers import significant
+from truefit.report.numbers import counted, significant
 from truefit.report.plots.canvas import BLUE, COLOURS, GREY, RED, Axis, Legend, finish, literal, shown
 
 _MOST_TERMS = 30
@@ -33,11 +33,10 @@ def draw_coefficients(ax: Axes, table: Table) -> None:
     numbers.tick_params(length=0)
     numbers.spines["right"].set_visible(False)
     title = "Coefficients with 95% intervals" if has_intervals else "Coefficients"
+    label = "estimate"
     if len(kept) < len(estimate):
-        title += (
-            f"\nthe {len(kept)} of {len(estimate):,} with the largest {'|t|' if has_intervals else 'size'}"
-        )
-    finish(ax, title, Axis("estimate"), Axis(""))
+        label += f" (the {len(kept)} {'clearest' if has_intervals else 'largest'} of {len(estimate):,})"
+    finish(ax, title, Axis(label), Axis(""))
 
 
 def draw_loss(ax: Axes, title: str, history: np.ndarray, minimum: float | None) -> None:
@@ -49,7 +48,7 @@ def draw_loss(ax: Axes, title: str, history: np.ndarray, minimum: float | None) 
     if 0 < 30 * history.min() < history.max():
         ax.set_yscale("log")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    finish(ax, title, Axis("step"), Axis("loss"), legend)
+    finish(ax, f"Loss during {title}", Axis("step"), Axis("loss"), legend)
 
 
 def draw_descent(
@@ -80,16 +79,18 @@ def draw_descent(
     ax.contour(x, y, heights, rings[1:-1], colors="white", linewidths=0.7)
     bar = ax.figure.colorbar(filled, ax=ax, label="loss", fraction=0.04, pad=0.02)
     bar.set_ticks(rings.tolist(), labels=[significant(minimum + r * r / 2, 4) for r in radii])
-    (path,) = ax.plot(*iterates.T, color=RED, marker="o", markersize=3, linewidth=1.2)
+    (path,) = ax.plot(
+        *iterates.T, color=RED, marker="o", markersize=3 if len(iterates) < 99 else 1.5, linewidth=1.2
+    )
     legend: Legend = [
-        (path, f"{len(iterates) - 1:,} steps"),
+        (path, counted(len(iterates) - 1, "step")),
         (ax.plot(*iterates[0], "s", color=RED, markersize=7)[0], "start"),
         (ax.plot(*optimum, "*", color="black", markersize=11)[0], "exact optimum"),
     ]
     low, high = np.minimum(iterates.min(0), optimum), np.maximum(iterates.max(0), optimum)
     margin = 0.35 * np.maximum(high - low, reach / scales)
     ax.set(xlim=(low[0] - margin[0], high[0] + margin[0]), ylim=(low[1] - margin[1], high[1] + margin[1]))
-    finish(ax, title, Axis(f"coefficient of {names[0]}"), Axis(f"coefficient of {names[1]}"), legend)
+    finish(ax, f"Coefficients during {title}", Axis(names[0]), Axis(names[1]), legend)
     ax.grid(False)
 
 

@@ -35,7 +35,9 @@ def draw_curves(
             continue
         legend.append((ax.plot(curve.x, curve.y, color=colour, linewidth=2, zorder=3)[0], curve.label))
         for (label, band), alpha in zip(curve.bands.items(), (0.25, 0.09), strict=False):
-            area = ax.fill_between(curve.x, *band, color=colour, alpha=alpha, linewidth=0, zorder=1.5)
+            area = ax.fill_between(curve.x, *band, color=colour, alpha=alpha, linewidth=0, zorder=0.9)
+            if sum(cloud.total for cloud in clouds) > 1000:  # the rows would hide the band
+                ax.plot(curve.x, np.transpose(band), color=colour, linewidth=0.7, alpha=0.8, zorder=2.5)
             shared.setdefault(label, (area, label))
         for index, (label, values) in enumerate(curve.others.items()):
             (line,) = ax.plot(curve.x, values, color="black", dashes=(4, 3 + 3 * index), lw=1.3, zorder=4)

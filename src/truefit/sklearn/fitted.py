@@ -1,0 +1,92 @@
+"""`Fitted`: what an estimator keeps of a fit to one or more targets. It holds no rows."""
+
+import pickle
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from truefit.core.kernels.linalg import add_into
+from truefit.core.moments import Moments, Tally
+from truefit.engine.measurement import Measurement
+from truefit.formula.design import design_of
+from truefit.formula.encoding import encode
+from truefit.formula.spec import Recipe, build_spec
+from truefit.inference.estimate import Estimate
+from truefit.solvers.solution import Solution
+from truefit.sources.arrays import MatrixSource
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    measurement: Measurement
+    solution: Solution
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Without the factorisation, which is large; and as bytes, which joblib cannot map read-only.
+        return _restore, (pickle.dumps((replace(self.measurement, folds=()), self.solution)),)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.measurement.design.spec.recipe
+
+    @property
+    def has_cross_products(self) -> bool:
+        return Estimate(self.measurement, self.solution).has_cross_products
+
+    @property
+    def _target_columns(self) -> np.ndarray:
+        """Where the targets stand in the basis."""
+        first = 1 + len(self.measurement.design.spec.predictors)
+        return np.arange(first, first + len(self.recipe.responses))
+
+    @cached_property
+    def _predictor(self) -> tuple[np.ndarray, bool]:
+        """Each fitted value in the basis, in the user's units; and whether any needs double-double."""
+        columns, exact = self.measurement.problem.columns, False
+        fitted = columns.responses()
+        add_into(fitted, -self.solution.residual)
+        if self.has_cross_products:
+            lengths = self.measurement.moments.norms[self._target_columns, None]
+            relative = fitted.real / np.where(lengths > 0, lengths, np.inf)
+            exact = Estimate(self.measurement, self.solution).cancels(relative, 1.0, 30)
+        return fitted * np.ldexp(1.0, columns.exponents[columns.predictors :, None]), exact
+
+    def predict(self, x: Any) -> np.ndarray:
+        """[target, row], in the shifted basis; NaN where a row has one."""
+        design, units = self.measurement.design, self.measurement.moments.tally.units
+        if self.recipe.sparse:
+            from scipy.sparse import csr_array
+
+            x = csr_array(x)
+        batches = MatrixSource(x, self.recipe.others, {}, self.recipe.sparse).batches(())
+        parts = [encode(batch, design, response=False).combine(units, *self._predictor) for batch in batches]
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def estimate(self, target: int) -> Estimate:
+        """The model of one target, as if it had been fitted alone."""
+        moments, solution, own = self.measurement.moments, self.solution, slice(target, target + 1)
+        others, tally = np.delete(self._target_columns, target), moments.tally
+        units, rounding, ranges = (
+            np.delete(a, others, -1) for a in (tally.units, tally.rounding, tally.ranges)
+        )
+        gram = moments.gram
+        if self.has_cross_products:
+            gram = np.delete(np.delete(gram, others, 0), others, 1)
+        design = design_of(build_spec(self.recipe._replace(responses=self.recipe.responses[own])))
+        tally = Tally(np.ascontiguousarray(units), rounding, ranges, tally.counts)
+        return Estimate(
+            Measurement(design, Moments(np.ascontiguousarray(gram), tally)),
+            replace(
+                solution,
+                coef=solution.coef[own],
+                residual=np.delete(solution.residual[own], others, 1),
+                rss=solution.rss[own],
+                tss=None if solution.tss is None else solution.tss[own],
+            ),
+        )
+
+
+def _restore(state: bytes) -> Fitted:
+    return Fitted(*pickle.loads(state))

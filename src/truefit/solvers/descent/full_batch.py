@@ -67,9 +67,9 @@ def check_stable(step: float, coordinates: Coordinates, momentum: float = 0.0) -
     limit = 2 * (1 + momentum) / coordinates.curvatures[1]
     if step >= limit:
         raise ConvergenceError(
-            f"The step {step:g} diverges. The largest stable step on these {coordinates.name} columns is just "
-            f"under {limit:.3g} ({'2 (1 + momentum)' if momentum else '2'}/λmax = {limit:.7g}). Use a smaller "
-            "step, or leave it out to have it chosen."
+            f"The step {step:g} diverges. The largest stable step on these {coordinates.name} columns is "
+            f"just under {limit:.3g} ({'2 (1 + momentum)' if momentum else '2'}/λmax = {limit:.7g}). "
+            "Use a smaller step, or leave it out to have it chosen."
         )
 
 

@@ -72,8 +72,8 @@ def _walker(
         return FullBatch(rule, coordinates, start)
     if data is None or isinstance(data.source, RemoteSource):
         raise OptionError(
-            f"{type(rule).__name__} steps through all the rows one by one, so it can neither update a model nor "
-            'run on a cluster. Use solver="gd" or "momentum", which need only the cross-products.'
+            f"{type(rule).__name__} steps through the rows in turn, so it can neither update a model "
+            'nor run on a cluster. Use solver="gd" or "momentum", which need only the cross-products.'
         )
     return Epochs(rule, coordinates, start, measurement, data)
 
@@ -101,8 +101,8 @@ def _advice(rule: Rule, coordinates: Coordinates) -> str:
     cause = ""
     if coordinates.condition > 100:
         cause = (
-            f"The {coordinates.name} columns have a condition number of {coordinates.condition:.2g} or more, so "
-            "a step that is stable in one direction hardly moves in another. "
+            f"The {coordinates.name} columns have a condition number of {coordinates.condition:.2g} or "
+            "more, so a step that is stable in one direction hardly moves in another. "
         )
     return f"{cause}Set iterations to accept a short run, or {', or '.join(changes)}."
 

@@ -148,7 +148,7 @@ class Rows:
             for first in range(0, len(runs), parts * self.part_runs):
                 window, side = self.windows[side], 1 - side
                 shares = (runs[first + at * self.part_runs :][: self.part_runs] for at in range(parts))
-                jobs = [*waiting, *map(partial, fills, shares, window)]
+                jobs: list[Callable[[], Any]] = [*waiting, *map(partial, fills, shares, window)]
                 counts = np.array(parallel_map(lambda job: job(), jobs)[-parts:])
                 filled = order if counts.min() == size else order[order % size < counts[order // size]]
                 waiting = [partial(visitor, window.reshape(-1, width), filled)]

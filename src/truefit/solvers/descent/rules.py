@@ -1,4 +1,4 @@
-"""The update rules that a user chooses from, with their settings. They are plain values, saved with a model."""
+"""The update rules that a user chooses from, with their settings. They are saved with a model."""
 
 import math
 from collections.abc import Sequence

@@ -103,7 +103,15 @@ class Epochs:
         weights[:, -1] = point.residual[0, : surface.basis_size].real
         state[MOVE], state[PULL, :size] = 0, self.pull @ surface.coefficients(point.residual)[0]
 
+        adaptive = self.schedule == "adaptive"
+        overall = coordinates.gradient(point) if adaptive and self.rows.held is None else None
+
         def visitor(rows: np.ndarray, order: np.ndarray) -> None:
+            if overall is not None and len(order):
+                # A stream cannot be shuffled as a whole, and a window of a sorted one pulls its own way.
+                # So its mean gradient at the epoch's start is swapped for that of all the rows.
+                used = rows[order]
+                state[PULL, :size] = overall + np.einsum("i,ij", used[:, -1], used[:, :size]) / len(order)
             if self.batch_size == 1 and not len(adam):
                 longest = updates.row_steps(rows, order, state, step, math.inf if self.rule.step else 1.0)
             else:
@@ -112,7 +120,6 @@ class Epochs:
 
         self.rows.visit(weights * math.sqrt(self.count / surface.weight), visitor)
         # An adaptive epoch is judged on its own, so each row must count alike, and in full, by its end.
-        adaptive = self.schedule == "adaptive"
         if counts[0]:
             updates.batch_step(state, counts, step, self.batch_size if adaptive else int(counts[0]), adam)
         if adaptive and len(adam):
@@ -132,7 +139,7 @@ class Epochs:
         first_cost = self.first_gap + self.coordinates.surface.optimum.cost + self.floor
         if end.gap == math.inf or (step > safe and end.gap > _BLOWN_UP * first_cost):
             raise ConvergenceError(
-                f"The step {step:g} diverges in epoch {self.epoch}. The largest step that is stable for every "
-                f"row of these {self.coordinates.name} columns is {safe:.3g} (2/max ‖x‖²). Use a smaller "
+                f"The step {step:g} diverges in epoch {self.epoch}. The largest step that is stable for "
+                f"every row of these {self.coordinates.name} columns is {safe:.3g} (2/max ‖x‖²). Use a smaller "
                 "step or a larger batch_size, or leave out step and schedule to have them chosen."
             )

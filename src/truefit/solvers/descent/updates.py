@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 from truefit.core.kernels.compiled import kernel, routine
-from truefit.core.kernels.simd import LANES, fma, lane_sum, load, prefetch, splat, store, times
+from truefit.core.kernels.simd import LANES, fma, lane_sum, load, plus, prefetch, splat, store, times
 
-# Rows of `state`. The penalty's gradient is PULL + RIDGE d. MASK is 1 for a column and else 0.
+# Rows of `state`. PULL + RIDGE d is added to each row's gradient. MASK is 1 for a column and else 0.
 MOVE, MASK, PULL, RIDGE, GRADIENT, MEAN, SQUARE = range(7)
 STATE_ROWS = 7
 _AHEAD = 6
@@ -58,8 +58,7 @@ def batch_step(state: np.ndarray, counts: np.ndarray, step: float, divisor: int,
     """
     counts[1] += 1
     for j in range(state.shape[1] - 1):
-        penalty = state[PULL, j] + state[RIDGE, j] * state[MOVE, j]
-        direction = (state[GRADIENT, j] + counts[0] * penalty) / divisor
+        direction = (state[GRADIENT, j] + counts[0] * state[RIDGE, j] * state[MOVE, j]) / divisor
         if len(adam):
             direction = _adam_direction(state, j, direction, float(counts[1]), adam)
         state[MOVE, j] -= step * direction
@@ -86,7 +85,8 @@ def batch_steps(
             fitted, squares = fma(x, load(state, MOVE, j), fitted), fma(x, x, squares)
         error, longest = lane_sum(fitted) - rows[i, width - 1], max(longest, lane_sum(squares))
         for j in range(0, width, LANES):
-            store(state, GRADIENT, j, fma(load(rows, i, j), error, load(state, GRADIENT, j)))
+            total = plus(load(state, GRADIENT, j), load(state, PULL, j))
+            store(state, GRADIENT, j, fma(load(rows, i, j), error, total))
         counts[0] += 1
         if counts[0] == batch_size:
             batch_step(state, counts, step, batch_size, adam)

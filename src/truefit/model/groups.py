@@ -11,7 +11,7 @@ from truefit.core.units import in_range
 from truefit.engine.binding import attach, bind_formula
 from truefit.engine.dataset import Dataset
 from truefit.engine.opening import open_data, refuse_unknown
-from truefit.errors import DataError, OptionError, check_choice, suggest
+from truefit.errors import DataError, FormulaError, OptionError, check_choice, suggest
 from truefit.formula.batch import Field, Labels
 from truefit.inference.distributions import t_critical, t_tails
 from truefit.inference.estimate import Estimate
@@ -45,14 +45,18 @@ def bind_by(
     reading: Mapping[str, Any],
 ) -> tuple[Dataset, tuple[str, ...]]:
     """The data bound to the formula, and the names of the `by` columns, which `.` leaves out."""
-    refuse_unknown(reading, ("by", "degree", "interactions", "weights"))
     wanted = [by] if isinstance(by, str) else by
     if not (isinstance(wanted, list | tuple) and all(isinstance(name, str) for name in wanted)):
         raise OptionError("by must be the name of a column, or a list of names. Add the keys to the data.")
     source, names = attach(open_data(data, reading), weights=weights)
     columns = tuple(dict.fromkeys(map(source.resolve, wanted)))
     spec = bind_formula(formula, source, degree, interactions, names["weights"], columns)
-    return Dataset(source, spec).with_learned_constants(), columns
+    if spec.buried:
+        raise FormulaError(
+            f"{spec.buried[0].text} inside other arithmetic cannot be learned for each group or window. "
+            "Compute that column first, or write the constant into the formula."
+        )
+    return Dataset(source, spec), columns
 
 
 def keyed(by: Sequence[str], keys: Sequence[Labels], rows: np.ndarray | slice, table: Table) -> Table:
@@ -244,6 +248,7 @@ def fit_groups(
 
     Each group gets what `fit` gives on its rows. The other arguments are those of `fit`.
     """
+    refuse_unknown(reading, ("by", "degree", "interactions", "weights"))
     dataset, columns = bind_by(formula, data, by, degree, interactions, weights, reading)
     if not columns:
         raise OptionError("by must name at least one column. For a single model, use fit.")

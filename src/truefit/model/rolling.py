@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from truefit.engine.opening import refuse_unknown
 from truefit.errors import OptionError, check_whole
 from truefit.inference.tables import Table
 from truefit.model.groups import bind_by, json_ready, keyed
@@ -120,6 +121,7 @@ def fit_rolling(
     With `by`, windows run within each group. With `min_rows`, a window is fitted whenever it has that
     many usable rows, full or not. The other arguments are those of `fit`.
     """
+    refuse_unknown(reading, ("window", "by", "min_rows", "degree", "interactions", "weights"))
     if isinstance(window, str) and window != "expanding":
         raise OptionError(f'window must be a number of rows or "expanding", not {window!r}.')
     if not isinstance(window, str):

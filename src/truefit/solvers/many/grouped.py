@@ -89,15 +89,15 @@ class Groups:
             _predict(reader, sparse, *run, units, answers.fitted, *scratch, found)
             block.tally(units, scratch)
 
-        in_runs(predict, grouping.count, len(rows) * block.width * 32)
+        in_runs(predict, grouping.size, len(rows) * block.width * 32)
         for index, factor in enumerate(self.design.spec.factors):
             labels = labels_of(factor, batch, self.design.spec)
             codes = np.append(self.design.levels[index].positions(labels.levels), 0)[labels.codes]
             new = ~np.isnan(found) & ~self._levels_present[index][places[grouping.codes], codes]
             if unseen == "error" and new.any():
-                row = int(new.argmax())
+                level = labels.levels[labels.codes[row := int(new.argmax())]]
                 raise DataError(
-                    f"Column {factor.expression.text!r} has the category {labels.levels[labels.codes[row]]!r} "
+                    f"Column {factor.expression.text!r} has the category {level!r} "
                     f"in {batch.locate(row)}, which the group {self.describe(keys[grouping.codes[row]])} "
                     f"did not have. {_UNSEEN_ADVICE}"
                 )
@@ -157,7 +157,7 @@ def _merged(parts: Sequence[Groups], design: Design | None = None) -> Groups:
     targets = np.split(grouping.codes, np.cumsum([len(part) for part in parts])[:-1])
     designs = [part.design for part in parts]
     stacks = tuple(
-        merge_stacks(list(zip(each, designs, targets, strict=True)), grouping.count, design)
+        merge_stacks(list(zip(each, designs, targets, strict=True)), grouping.size, design)
         for each in zip(*(part.stacks for part in parts), strict=True)
     )
     rounding = np.max([part.rounding for part in parts], axis=0)

@@ -15,12 +15,12 @@ class Grouping(NamedTuple):
     codes: np.ndarray  # [row]: its group; -1 if part of its key is missing
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return len(self.keys[0].codes)
 
     def runs(self) -> tuple[np.ndarray, np.ndarray]:
         """`rows` and `bounds`: group g has rows[bounds[g] : bounds[g + 1]], in their own order."""
-        return _counting_sort(self.codes, self.count)
+        return _counting_sort(self.codes, self.size)
 
 
 @kernel

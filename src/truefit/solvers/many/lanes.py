@@ -21,7 +21,7 @@ Triple = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 @routine
 def workspace(predictors: int) -> np.ndarray:
-    """A[j, k] is row j n + k and V[j, k] row (n + j) n + k, with n = predictors + 2. The last row is spare."""
+    """A[j, k] is row j n + k and V[j, k] row (n + j) n + k, with n = predictors + 2. The last is spare."""
     return np.zeros((2 * (predictors + 2) ** 2, 2 * PIECE + 8), np.float64)
 
 

@@ -98,11 +98,13 @@ def _solve_one(
     noise = rounding_noise(gram, units, model.rounding, model.products, model.tile_columns, working)
     products = multiply(combine_rows(working, gram), working, True)
     inverse, squares = orthogonalise(products, last, noise)
-    in_model, aliased, count = np.empty((last + 1, last + 1), np.complex128), np.empty(last, np.int64), 0
+    # Each row of `in_model` goes on with the same vector in the basis, if the fitted value is wanted.
+    fitted, places = answers.fitted[at], model.expansion.places
+    both = np.zeros((last + 2, last + 1 + len(fitted)), np.complex128)
     for j in range(last + 1):
-        for k in range(last + 1):
-            in_model[j, k] = inverse[j, k]
-    in_model = multiply(in_model, mixing, False)
+        for k in range(both.shape[1]):
+            both[j, k] = mixing[j, k] if k <= last else working[j, k - last - 1]
+    in_model, aliased, count = multiply(inverse[: last + 1], both, False), np.empty(last, np.int64), 0
     explained, effects = 0.0, multiply(inverse[:last], products[last + 1 :], True)
     for j in range(last):
         if squares[j] == 0:
@@ -127,11 +129,11 @@ def _solve_one(
     figures = answers.figures[at]
     figures[RANK], figures[R2] = last - count, explained / (explained + rss)
     figures[MSE], figures[SIGMA] = rss / gram[0, 0].real * unit * unit, sigma * unit / math.sqrt(units[0, 0])
-    fitted, places = answers.fitted[at], model.expansion.places
+    for k in range(len(fitted)):
+        fitted[k] = dd.mul(in_model[last, last + 1 + k], -unit)
     for e in range(len(entries) if len(fitted) else 0):
-        if places[e, 0] < last:
-            minus_beta = dd.mul(in_model[last, places[e, 0]], -unit)
-            fitted[places[e, 1]] = dd.add_product(fitted[places[e, 1]], minus_beta, entries[e])
+        if places[e, 0] == last:
+            fitted[places[e, 1]] = dd.add_product(fitted[places[e, 1]], entries[e], unit)
     return True
 
 

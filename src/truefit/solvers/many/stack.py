@@ -11,11 +11,12 @@ from truefit.core.kernels import dd
 from truefit.core.kernels.compiled import kernel, leaf, routine
 from truefit.core.kernels.gram import Sparse, accumulate
 from truefit.core.kernels.linalg import mirror
+from truefit.core.kernels.simd import prefetch
 from truefit.core.kernels.tiles import FIRST_INVALID, LOG_WEIGHT, USED, Reader, choose_units
 from truefit.core.moments import Moments, Tally
 from truefit.core.threads import parallel_map, split
 from truefit.errors import LimitError
-from truefit.formula.basis import Basis
+from truefit.formula.basis import Basis, FactorSet, Monomial
 from truefit.formula.design import Design
 
 MOST_BYTES = 4 << 30
@@ -100,6 +101,14 @@ def sample_units(reader: Reader, tile: np.ndarray, tally: np.ndarray) -> bool:
     return sampled or choose_units(reader, len(reader.rows), tile, tally)
 
 
+@leaf
+def _prefetch_rows(table: np.ndarray, rows: np.ndarray) -> None:
+    """A group's rows lie scattered, and waiting for them one by one would cost more than the sums."""
+    for v in range(0 if table[0, 0] else 1, len(table)):
+        for row in rows:
+            prefetch(table[v, 0] + row * table[v, 1])
+
+
 @kernel
 def _measure(
     reader: Reader,
@@ -116,6 +125,7 @@ def _measure(
     for g in range(start, stop):
         own = reading(reader, reader.rows[bounds[g] : bounds[g + 1]], stack.units[g])
         gram, ranges, tally = stack.grams[g], stack.ranges[g], stack.counts[g]
+        _prefetch_rows(own.table, own.rows[: hi.shape[1]])
         sample_units(own, hi, unused_tally)
         for last_try in (False, True):
             accumulate(own, sparse, 0, len(own.rows), True, guess, 0, hi, lo, ranges, tally, gram)
@@ -145,6 +155,7 @@ def _shift_plan(basis: Basis) -> tuple[np.ndarray, np.ndarray]:
 
     Doing column k += dᵥ · column lower, for each step in turn, takes every zᵖ to (z + d)ᵖ.
     """
+    columns: dict[tuple[FactorSet, Monomial, int], int]  # (factors, monomial, cell) -> basis column
     columns = {((), monomial, 0): at for monomial, at in basis.tile_column.items()}
     for (factors, monomial), start in basis.offsets.items():
         columns |= {(factors, monomial, c): start + c for c in range(math.prod(basis.shape(factors)))}

@@ -60,7 +60,7 @@ def _column(parts: Sequence[np.ndarray | Labels]) -> np.ndarray | Labels:
 
 
 def _whole(data: Dataset, extra: list[Field]) -> tuple[Batch, np.ndarray]:
-    """All the rows as one batch, and which are usable. Each batch is checked as it comes, to name its file."""
+    """All the rows as one batch, and which are usable. Batches are checked apart, to name their file."""
     batches, usable = [], []
     for batch in data.batches(extra):
         batches.append(batch)
@@ -98,7 +98,10 @@ def _all_windows(usable: np.ndarray, keys: list[Labels], window: int) -> tuple[W
 def roll_windows(data: Dataset, by: Sequence[str], window: int | None, min_rows: int | None) -> Rolled:
     """A fit to the last `window` rows of its group at each row; to all of them so far if that is None."""
     batch, usable = _whole(data, [(name, "label") for name in by])
-    design, keys = _settled_design(batch, design_for(batch, data.spec), usable.any()), key_columns(batch, by)
+    design, keys = (
+        _settled_design(batch, design_for(batch, data.spec), bool(usable.any())),
+        key_columns(batch, by),
+    )
     terms = len(design.names)
     if window is not None and window < terms and not design.levels:
         raise OptionError(f"A window of {window:,} rows cannot fit {terms:,} terms. Make it longer.")

@@ -78,6 +78,11 @@ def test_an_update_that_needs_the_old_rows_is_refused(options):
         tf.fit("y ~ year", DATA, **options).update(DATA)
 
 
+def test_a_streamed_fit_is_known_to_have_the_same_rows():
+    streamed = tf.fit("y ~ year + x", (DATA[start : start + 70] for start in range(0, ROWS, 70)), weights="w")
+    assert "F" in tf.compare(tf.fit("y ~ year", DATA, weights="w"), streamed).summary()
+
+
 def test_a_list_of_files(tmp_path):
     DATA[:250].to_csv(tmp_path / "a.csv", index=False)
     DATA[250:].to_parquet(tmp_path / "b.parquet")

@@ -14,7 +14,20 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _run()
+        run()
+    finally:
+        gc.freeze()
+
+
+def run() -> None:
+    """Run the command in `sys.argv`, and exit with its status."""
+    from truefit.cli.app import app
+
+    try:
+        try:
+            app(prog_name="truefit")
+        finally:
+            sys.stdout.flush()
     except TruefitError as error:
         _fail(str(error))
     except MemoryError:
@@ -24,17 +37,6 @@ def main() -> None:
         if isinstance(error, BrokenPipeError):
             sys.exit(141)
         _fail(f"Cannot write {error.filename or 'the output'}: {error.strerror or error}.")
-    finally:
-        gc.freeze()
-
-
-def _run() -> None:
-    from truefit.cli.app import app
-
-    try:
-        app(prog_name="truefit")
-    finally:
-        sys.stdout.flush()
 
 
 def _fail(message: str) -> None:

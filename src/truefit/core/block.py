@@ -189,12 +189,13 @@ class Block:
             self.map_runs(fill, len(weights) * self.width * (16 if exact else 2))
         return out
 
-    def columns(self, units: np.ndarray) -> tuple[np.ndarray, Tally]:
-        """All the tile columns at once, [column, row], in float64: for data too wide for a Gram matrix."""
-        scratch, unused = self.scratch(False, self.size + 8), np.empty((0, 0), np.complex128)
+    def columns(self, units: np.ndarray, run: tuple[int, int] | None = None) -> tuple[np.ndarray, Tally]:
+        """The tile columns of all rows, or of a run of them, at once: [column, row], in float64."""
+        start, stop = run or (0, self.size)
+        scratch, unused = self.scratch(False, (stop - start) // 8 * 8 + 8), np.empty((0, 0), np.complex128)
         reader, width = self.reader(units), self.width
-        accumulate(reader, self.sparse(), 0, self.size, False, NO_GUESS, width, *scratch, unused)
-        return scratch.hi[:width, : self.size], self.tally(units, scratch)
+        accumulate(reader, self.sparse(), start, stop, False, NO_GUESS, width, *scratch, unused)
+        return scratch.hi[:width, : stop - start], self.tally(units, scratch)
 
 
 def _total(parts: Sequence[Moments]) -> Moments:

@@ -31,7 +31,7 @@ class Tally:
 
     @property
     def left_out_checksum(self) -> int:
-        """Differs, almost surely, between scans of one table that left out different rows."""
+        """The sum of the positions of the rows left out."""
         return int(self.counts[tiles.CHECKSUM])
 
     @property
@@ -43,6 +43,12 @@ class Tally:
     def log_weight_sum(self) -> float:
         """Σ log w over the rows used."""
         return float(self.counts[tiles.LOG_WEIGHT] - self.used * np.log(self.weight_unit))
+
+    def after(self, earlier: "Tally") -> "Tally":
+        """The same tally, with its rows' positions counted on from those of `earlier`."""
+        counts, offset = self.counts.copy(), earlier.used + earlier.missing + earlier.zero_weight
+        counts[tiles.CHECKSUM] += offset * (self.missing + self.zero_weight)
+        return replace(self, counts=counts)
 
     def merge(self, other: "Tally") -> "Tally":
         low, high = np.minimum(self.ranges[0], other.ranges[0]), np.maximum(self.ranges[1], other.ranges[1])

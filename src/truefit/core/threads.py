@@ -1,6 +1,7 @@
 """One thread pool for the kernels, which obeys the user's limits and survives a fork."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,8 +16,13 @@ Result = TypeVar("Result")
 _LIMIT_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
-@cache
 def _blas() -> Any:
+    return _find_blas("scipy.linalg" in sys.modules)
+
+
+@cache
+def _find_blas(_with_scipy: bool) -> Any:
+    """Searching takes a millisecond, so it is repeated only once SciPy has loaded its own BLAS."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")

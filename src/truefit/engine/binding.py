@@ -50,7 +50,7 @@ def bind_formula(
 ) -> Spec:
     """`.` stands for every column but the response's, the weights and the `reserved` ones."""
     check_formula(formula)
-    _check_degree(degree)
+    degree = _checked_degree(degree)
     tokens = tokenize(formula)
     parsed = parse(formula, tuple(source.names) * ("." in tokens))
     typed = [name for token in tokens if isinstance(token, Expression) for name in token.columns()]
@@ -76,7 +76,7 @@ def bind_matrix(
     weights: str | None = None,
     intercept: bool = True,
 ) -> Spec:
-    _check_degree(degree)
+    degree = _checked_degree(degree)
     plain = isinstance(source, MatrixSource)
     kinds, sparse = () if plain else _kinds(source, names), isinstance(source, MatrixSource) and source.sparse
     return build_spec(
@@ -86,9 +86,10 @@ def bind_matrix(
     )
 
 
-def _check_degree(degree: int) -> None:
+def _checked_degree(degree: int) -> int:
     check_whole("degree", degree)
     check_degree(degree)
+    return int(degree)
 
 
 def _kinds(source: Source, names: Sequence[str]) -> tuple[Field, ...]:

@@ -72,7 +72,7 @@ class Dataset:
             self.require_second_pass(f"{node.text} inside other arithmetic")
             count, mean, squares = data.scan(partial(_spread, data.spec, node.arguments[0]), _merge_spreads)
             deviation = math.sqrt(squares / max(count - 1, 1)) if node.op == "scale" else 1.0
-            data = data.respecified(learned=(*data.spec.recipe.learned, (mean, deviation or 1.0)))
+            data = data.respecified(learned=(*data.spec.recipe.learned, (float(mean), deviation or 1.0)))
         return data
 
     def measure(

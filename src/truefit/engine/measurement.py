@@ -44,7 +44,7 @@ class Measurement:
         a, b = self.with_levels(levels), other.with_levels(levels)
         return Measurement(
             a.design,
-            a.moments.merge(b.moments),
+            a.moments.merge(replace(b.moments, tally=b.moments.tally.after(a.moments.tally))),
             a.unweighted and b.unweighted and a.unweighted.merge(b.unweighted),
             tuple(map(Moments.merge, a.folds, b.folds)),
         )

@@ -23,7 +23,9 @@ def codings(spec: Spec) -> Iterator[tuple[Term, Coding]]:
         factors = sum(isinstance(part, Factor) for part in term.parts)
         if 3**factors > limits.COLUMNS:
             raise LimitError(f"{term.name} crosses {factors} factors, which makes too many columns.")
-        choices = [[((p, True),), ()] if isinstance(p, Factor) else [((p, False),)] for p in term.parts]
+        choices: list[list[Coding]] = [
+            [((p, True),), ()] if isinstance(p, Factor) else [((p, False),)] for p in term.parts
+        ]
         pieces = [sum(choice, ()) for choice in product(*choices)]
         new = [piece for piece in pieces if frozenset(piece) not in spanned]
         spanned.update(map(frozenset, new))

@@ -130,6 +130,7 @@ def _restored(value: Any) -> Any:
     array = np.array(value["values"], np.complex128 if "low" in value else np.int64 if whole else np.float64)
     if "low" in value:
         array.imag = value["low"]
+        _require((np.abs(array.imag) <= 1e-15 * np.abs(array.real)).all(), "a low part")
     return array.reshape(value["shape"])
 
 
@@ -172,13 +173,17 @@ def _moments(saved: dict[str, Any], design: Design) -> Moments:
 
 def _design(saved: dict[str, Any]) -> Design:
     recipe = Recipe(**{key: _frozen(value) for key, value in saved["recipe"].items()})
+    defaults = Recipe._field_defaults.items()
+    _require(all(d is None or type(getattr(recipe, key)) is type(d) for key, d in defaults), "the recipe")
+    _require(recipe.degree > 0 and all(kind in ("label", "time") for _, kind in recipe.kinds), "the recipe")
+    _require(all(type(mean) is type(size) is float for mean, size in recipe.learned), "the recipe")
     check_degree(recipe.degree)
     names = (*recipe.others, *recipe.responses, recipe.weights or "")
     _require(all(isinstance(name, str) for name in names), "a column's name")
     spec = build_spec(recipe)
     levels = tuple(Levels(tuple(each["values"]), bool(each["declared"])) for each in saved["levels"])
     _require(len(levels) == len(spec.factors) and all(levels), "the list of levels")
-    _require(len(spec.responses) == 1 and np.shape(recipe.learned)[:1] == (len(spec.buried),), "the recipe")
+    _require(len(spec.responses) == 1 and len(recipe.learned) == len(spec.buried), "the recipe")
     design = design_of(spec, levels)
     _require(list(design.names) == saved["terms"], "the list of terms")
     return design

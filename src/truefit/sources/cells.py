@@ -72,6 +72,11 @@ def cells_of_typed(array: np.ndarray) -> Cells:
     """An array of numbers or times as cells, for use as categories."""
     if array.dtype.kind in "mM":
         array = array.astype(f"{array.dtype.kind}8[us]")  # finer units would become bare integers
+    if array.dtype.kind == "i" and len(array) and int(array.max()) - int(low := array.min()) < 4 * len(array):
+        offsets = np.subtract(array, low, dtype=np.intp)  # such as store numbers: count, and do not sort
+        seen = np.bincount(offsets) > 0
+        codes = (np.cumsum(seen, dtype=np.int32) - 1).take(offsets, mode="clip")
+        return Cells(codes, (np.flatnonzero(seen) + low).tolist())
     if len(array) >= FEW_ROWS:
         keys = array.astype(np.float64 if array.dtype.kind == "f" else np.int64, copy=False).view(np.uint64)
         if cells := group_keys(keys, lambda rows: array[rows].tolist()):

@@ -230,6 +230,8 @@ def _stored_moment(value: Any) -> datetime:
 
 
 def _level(value: Any) -> Level | None:
+    if type(value) is int:
+        return value
     if isinstance(value, str):
         return str(value) or None
     if is_absent(value):

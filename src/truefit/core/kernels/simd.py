@@ -11,10 +11,11 @@ from typing import Any
 import numba
 from llvmlite import binding, ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 8 if numba.config.CPU_NAME is None and binding.get_host_cpu_features().get("avx512f") else 4
 
+intrinsic: Any = numba.extending.intrinsic  # its stubs count the typing context as an argument
 _DOUBLE, _INT = ir.DoubleType(), ir.IntType(32)
 _VECTOR = ir.VectorType(_DOUBLE, LANES)
 

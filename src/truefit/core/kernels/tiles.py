@@ -33,8 +33,8 @@ from truefit.core.kernels.simd import (
     times,
 )
 
-FLOAT64, FLOAT32, INT64, INT32, INT16, UINT16, INT8, UINT8 = range(8)
-DTYPE_CODES = {np.dtype(name): code for code, name in enumerate("dfqihHbB")} | {np.dtype(bool): UINT8}
+FLOAT64, FLOAT32, INT64, INT32, INT16, INT8, UINT64, UINT32, UINT16, UINT8 = range(10)
+DTYPE_CODES = {np.dtype(name): code for code, name in enumerate("dfqihbQIHB")} | {np.dtype(bool): UINT8}
 # Entries of a tally.
 USED, MISSING, ZERO_WEIGHT, CHECKSUM, LOG_WEIGHT, FIRST_INVALID = range(6)
 
@@ -56,9 +56,11 @@ def _value_at(address: int, code: int) -> float:
         return peek(address, np.float64) if code == FLOAT64 else peek(address, np.float32)
     if code < INT16:
         return peek(address, np.int64) if code == INT64 else peek(address, np.int32)
-    if code < INT8:
-        return peek(address, np.int16) if code == INT16 else peek(address, np.uint16)
-    return peek(address, np.int8) if code == INT8 else peek(address, np.uint8)
+    if code < UINT64:
+        return peek(address, np.int16) if code == INT16 else peek(address, np.int8)
+    if code < UINT16:
+        return peek(address, np.uint64) if code == UINT64 else peek(address, np.uint32)
+    return peek(address, np.uint16) if code == UINT16 else peek(address, np.uint8)
 
 
 @leaf
@@ -72,11 +74,18 @@ def _next_tile(table: np.ndarray, v: int, start: int, count: int) -> int:
 def _gather(table: np.ndarray, rows: np.ndarray, v: int, start: int, count: int, tile: np.ndarray) -> None:
     """tile[v, i] = variable v of row start + i, as float64. Absent weights are 1."""
     address, stride, code = table[v, 0], table[v, 1], table[v, 2]
-    whole = count - count % LANES if len(rows) == 0 and code <= FLOAT32 else 0
     if address == 0:
         for i in range(0, count, LANES):
             store(tile, v, i, splat(1.0))
         return
+    if len(rows) and code == FLOAT64:
+        chosen, target = rows[start : start + count], tile[v]
+        for i in range(count):
+            target[i] = peek(address + chosen[i] * stride, np.float64)
+        for i in range(start + count + v % 8, min(start + 2 * count, len(rows)), 8):
+            prefetch(address + rows[i] * stride)  # eight columns of a row-major matrix share a cache line
+        return
+    whole = count - count % LANES if len(rows) == 0 and code <= FLOAT32 else 0
     ahead = _next_tile(table, v, start, count)
     for i in range(0, whole, LANES):
         at = address + (start + i) * stride
@@ -121,7 +130,7 @@ def read(reader: Reader, start: int, count: int, tile: np.ndarray, tally: np.nda
         if invalid:
             tally[FIRST_INVALID] = min(tally[FIRST_INVALID], row)
         tally[ZERO_WEIGHT if weight == 0 else MISSING] += 1
-        tally[CHECKSUM] += (row % 65521 + 1) ** 2 % 65521
+        tally[CHECKSUM] += row
         tile[0, i] = 0.0
     for i in range(padded):
         if i >= count or tile[0, i] == 0:

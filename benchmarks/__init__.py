@@ -1,0 +1,1 @@
+"""Timings beside the peers, as ratios within one run. See docs/performance.md."""

@@ -140,6 +140,6 @@ class Epochs:
         if end.gap == math.inf or (step > safe and end.gap > _BLOWN_UP * first_cost):
             raise ConvergenceError(
                 f"The step {step:g} diverges in epoch {self.epoch}. The largest step that is stable for "
-                f"every row of these {self.coordinates.name} columns is {safe:.3g} (2/max ‖x‖²). Use a smaller "
-                "step or a larger batch_size, or leave out step and schedule to have them chosen."
+                f"every row of these {self.coordinates.name} columns is {safe:.3g} (2/max ‖x‖²). Use a "
+                "smaller step or a larger batch_size, or leave out step and schedule to have them chosen."
             )

@@ -1,21 +1,19 @@
 """`LinearModel`: what all the estimators share."""
 
 from collections.abc import Callable, Sequence
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted
 
 from truefit.engine.dataset import Dataset
 from truefit.errors import DataError, OptionError, check_whole
-from truefit.inference.estimate import Estimate
 from truefit.model.fit import Fit
 from truefit.sklearn.fitted import Fitted
 from truefit.sklearn.validation import (
+    COUNT,
     Rows,
     check_parameters,
     check_predictors,
@@ -34,7 +32,7 @@ class LinearModel(RegressorMixin, BaseEstimator):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "fit_intercept": ["boolean"],
-        "degree": [Interval(Integral, 1, None, closed="left")],
+        "degree": [COUNT],
     }
     _multi_output: ClassVar[bool] = True
     _parts: Sequence[Fitted] = ()  # one for each group of targets
@@ -98,7 +96,8 @@ class LinearModel(RegressorMixin, BaseEstimator):
             check_is_fitted(self)
         x = check_predictors(self, X)
         degree = self._parts[0].recipe.degree if self._parts else self.degree
-        if not self._has_own_coef() or (degree == 1 and is_sparse(x)):
+        is_intact = self._has_own_coef() and x.shape[1] == len(self._parts[0].recipe.others)
+        if not is_intact or (degree == 1 and is_sparse(x)):
             return self._predict_from_attributes(x, degree)
         try:
             parts = [part.predict(x) for part in self._parts]
@@ -124,7 +123,7 @@ class LinearModel(RegressorMixin, BaseEstimator):
         return found + self.intercept_
 
     def summary(self, format: str = "text", *, target: int | None = None, **options: Any) -> "Rendered":
-        """The fit in words and tables, as `Fit.summary` gives it. With several targets, name one by position."""
+        """The fit as `Fit.summary` gives it. With several targets, `target` is the position of one."""
         check_is_fitted(self)
         if not (self._has_own_coef() and np.array_equal(self.intercept_, self._published[1])):
             raise OptionError(
@@ -136,7 +135,5 @@ class LinearModel(RegressorMixin, BaseEstimator):
             raise OptionError(
                 f"Choose one of this model's targets: pass target=0 to target={len(places) - 1}."
             )
-        return Fit(self._estimate(*places[target or 0])).summary(format, **options)
-
-    def _estimate(self, part: Fitted, target: int) -> Estimate:
-        return part.estimate(target)
+        part, at = places[target or 0]
+        return Fit(part.estimate(at)).summary(format, **options)

@@ -14,18 +14,28 @@ from truefit.formula.design import design_of
 from truefit.formula.encoding import encode
 from truefit.formula.spec import Recipe, build_spec
 from truefit.inference.estimate import Estimate
+from truefit.sklearn.minimum_norm import METHOD
+from truefit.solvers.dispatch import resolve
+from truefit.solvers.penalised import Penalty
 from truefit.solvers.solution import Solution
 from truefit.sources.arrays import MatrixSource
+
+_MINIMUM_NORM_NOTE = (
+    "coef_ fits equally well, but shares each effect among the dependent columns so as to be shortest."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
     measurement: Measurement
     solution: Solution
+    penalty: Penalty | None = None
+    alphas: tuple[float, ...] = ()  # the penalty's, for each target
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Without the factorisation, which is large; and as bytes, which joblib cannot map read-only.
-        return _restore, (pickle.dumps((replace(self.measurement, folds=()), self.solution)),)
+        state = replace(self.measurement, folds=()), self.solution, self.penalty, self.alphas
+        return _restore, (pickle.dumps(state),)
 
     @property
     def recipe(self) -> Recipe:
@@ -64,28 +74,33 @@ class Fitted:
         parts = [encode(batch, design, response=False).combine(units, *self._predictor) for batch in batches]
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 
-    def estimate(self, target: int) -> Estimate:
-        """The model of one target, as if it had been fitted alone."""
-        moments, solution, own = self.measurement.moments, self.solution, slice(target, target + 1)
-        others, tally = np.delete(self._target_columns, target), moments.tally
+    def _measurement_of(self, target: int) -> Measurement:
+        moments, others = self.measurement.moments, np.delete(self._target_columns, target)
+        tally, gram = moments.tally, moments.gram
         units, rounding, ranges = (
             np.delete(a, others, -1) for a in (tally.units, tally.rounding, tally.ranges)
         )
-        gram = moments.gram
         if self.has_cross_products:
-            gram = np.delete(np.delete(gram, others, 0), others, 1)
-        design = design_of(build_spec(self.recipe._replace(responses=self.recipe.responses[own])))
+            gram = np.ascontiguousarray(np.delete(np.delete(gram, others, 0), others, 1))
+        spec = build_spec(self.recipe._replace(responses=(self.recipe.responses[target],)))
         tally = Tally(np.ascontiguousarray(units), rounding, ranges, tally.counts)
-        return Estimate(
-            Measurement(design, Moments(np.ascontiguousarray(gram), tally)),
-            replace(
-                solution,
-                coef=solution.coef[own],
-                residual=np.delete(solution.residual[own], others, 1),
-                rss=solution.rss[own],
-                tss=None if solution.tss is None else solution.tss[own],
-            ),
-        )
+        return Measurement(design_of(spec), Moments(gram, tally))
+
+    def estimate(self, target: int) -> Estimate:
+        """The model of one target, as if it had been fitted alone."""
+        measurement, whole, own = self._measurement_of(target), self.solution, slice(target, target + 1)
+        if whole.method == METHOD and self.has_cross_products:
+            # Standard errors exist only once the dependent columns are set aside.
+            return Estimate(measurement, replace(resolve(measurement), notes=(_MINIMUM_NORM_NOTE,)))
+        residual = np.delete(whole.residual[own], np.delete(self._target_columns, target), 1)
+        tss = None if whole.tss is None else whole.tss[own]
+        solution = replace(whole, coef=whole.coef[own], residual=residual, rss=whole.rss[own], tss=tss)
+        if target and self.penalty is not None:  # `whole` describes the first target
+            penalty = replace(self.penalty, alpha=(alpha := self.alphas[target]))
+            freedom = resolve(measurement, penalty=penalty).model_df if self.has_cross_products else None
+            details = {**whole.details, "alpha": alpha}
+            solution = replace(solution, method=penalty.describe(alpha), model_df=freedom, details=details)
+        return Estimate(measurement, solution)
 
 
 def _restore(state: bytes) -> Fitted:

@@ -5,16 +5,21 @@ scikit-learn asked for its error.
 """
 
 from functools import lru_cache
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import assert_all_finite
-from sklearn.utils._param_validation import validate_parameter_constraints
-from sklearn.utils.validation import _check_sample_weight, column_or_1d, validate_data
+from sklearn.utils._param_validation import Interval, validate_parameter_constraints
+from sklearn.utils.validation import _check_sample_weight, check_scalar, column_or_1d, validate_data
 
 from truefit.engine.binding import beside_name, bind_matrix
 from truefit.engine.dataset import Dataset
+from truefit.errors import OptionError
 from truefit.sources.arrays import MatrixSource, default_names, is_sparse
+
+COUNT = Interval(Integral, 1, None, closed="left")
+NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 
 _PLAIN_VALUES = frozenset({bool, int, float, str, type(None)})
 _CHECKS = {"accept_sparse": "csr", "dtype": (np.float64, np.float32, np.float16), "ensure_all_finite": False}
@@ -32,6 +37,19 @@ def check_parameters(estimator: Any) -> None:
 def _check_values(kind: Any, *values: Any) -> None:
     constraints = kind._parameter_constraints
     validate_parameter_constraints(constraints, dict(zip(constraints, values, strict=True)), kind.__name__)
+
+
+def check_alphas(alphas: Any, name: str, allow_zero: bool = True) -> np.ndarray:
+    """One alpha or several, as a new 1-D array."""
+    given = np.asarray(alphas, object).ravel()
+    bounds = "left" if allow_zero else "neither"
+    for at, alpha in enumerate(given):
+        label = f"{name}[{at}]" if len(given) > 1 else name
+        check_scalar(alpha, label, Real, min_val=0.0, include_boundaries=bounds)
+    found = given.astype(np.float64)
+    if not (len(found) and np.isfinite(found).all()):
+        raise OptionError(f"{name} must be one or more finite numbers, not {alphas!r}.")
+    return found
 
 
 def _is_plain(values: Any) -> bool:
@@ -70,6 +88,13 @@ class Rows(NamedTuple):
     def dtype(self) -> type[np.floating]:
         """That of the results. Everything is computed in float64."""
         return np.float32 if self.x.dtype == self.y.dtype == np.float32 else np.float64
+
+    def positions(self, chosen: Any) -> np.ndarray:
+        """The rows that one side of a fold picks, be it a list, a mask or has negative indices."""
+        chosen = np.asarray(chosen)
+        if chosen.dtype.kind == "i" and len(chosen) and chosen.min() >= 0 and chosen.max() < len(self.y):
+            return chosen
+        return np.arange(len(self.y))[chosen if len(chosen) else slice(0)]
 
     def groups(self) -> list[slice]:
         """The targets of each of `datasets`."""

@@ -159,6 +159,13 @@ def test_errors_are_one_message_on_standard_error(command, tmp_path, flags, word
     assert words in result.err
 
 
+@pytest.mark.parametrize(("line", "nearest"), [("fit houses.csv y~x --degre 2", "--degree"), ("fti", "fit")])
+def test_a_misspelling_suggests_the_nearest_name(command, line, nearest):
+    result = command(*line.split())
+    assert result.code == 2
+    assert f"Did you mean {nearest!r}" in result.err
+
+
 def test_standard_input_in_a_real_process(tmp_path):
     text = (tmp_path / "houses.csv").read_bytes()
     done = subprocess.run(
@@ -197,5 +204,5 @@ def test_only_what_is_needed_is_imported(arguments, heavy):
     )
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0
-    assert "typer" in imported
+    assert "truefit.cli" in imported
     assert not heavy & imported

@@ -4,8 +4,13 @@ import gc
 import io
 import os
 import sys
+from importlib import import_module
 
+from truefit.cli.arguments import parse
 from truefit.errors import TruefitError
+
+# Imported only when they run, so that --help loads nothing heavy.
+_MODULES = {"fit": "fitting", "predict": "predicting", "compare": "comparing"}
 
 
 def main() -> None:
@@ -21,11 +26,10 @@ def main() -> None:
 
 def run() -> None:
     """Run the command in `sys.argv`, and exit with its status."""
-    from truefit.cli.app import app
-
     try:
         try:
-            app(prog_name="truefit")
+            name, given = parse(sys.argv[1:])
+            import_module(f"truefit.cli.{_MODULES[name]}").run(given)
         finally:
             sys.stdout.flush()
     except TruefitError as error:
@@ -37,6 +41,9 @@ def run() -> None:
         if isinstance(error, BrokenPipeError):
             sys.exit(141)
         _fail(f"Cannot write {error.filename or 'the output'}: {error.strerror or error}.")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    sys.exit(0)
 
 
 def _fail(message: str) -> None:

@@ -4,10 +4,10 @@ import json
 import math
 import time
 import warnings
+from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +47,7 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-def run(given: SimpleNamespace) -> None:
+def run(given: Namespace) -> None:
     try:
         from sklearn.linear_model import LinearRegression, SGDRegressor
     except ImportError:

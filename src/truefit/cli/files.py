@@ -1,9 +1,9 @@
 """Opening a command's input, once its outputs are known to be safe to write."""
 
 import os
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from types import SimpleNamespace
 
 from truefit.cli.arguments import READING_NAMES
 from truefit.cli.terminal import announce_compiling, progress_bar
@@ -12,7 +12,7 @@ from truefit.sources import Source, open_source, refuse_overwriting
 
 
 @contextmanager
-def opened(given: SimpleNamespace, outputs: Sequence[str | None]) -> Iterator[Source]:
+def opened(given: Namespace, outputs: Sequence[str | None]) -> Iterator[Source]:
     """The source, with a progress bar. A bad output path is refused now, not after a long fit."""
     targets = [os.path.realpath(os.path.expanduser(path)) for path in outputs if path is not None]
     for target in targets:

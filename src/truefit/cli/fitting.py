@@ -1,8 +1,8 @@
 """`truefit fit`."""
 
 import json
+from argparse import Namespace
 from dataclasses import fields
-from types import SimpleNamespace
 from typing import Any
 
 import truefit as tf
@@ -16,17 +16,20 @@ _SOLVER_SETTINGS = ("step", "iterations", "start", "batch_size", "schedule")
 _PENALTY_SETTINGS = ("alpha", "l1_ratio", "positive", "factor")
 _FOLD_SETTINGS = ("folds", "fold_by", "ordered", "rule")
 _FOR_ONE_MODEL = (
-    *("plot", "report", "save", "vcov", "cluster", "lags", "solver", "penalty", "standardize"),
+    *("plot", "report", "save", "vcov", "cluster", "lags", "solver", "penalty", "no_standardize"),
+    "frequency",
     *(_SOLVER_SETTINGS + _PENALTY_SETTINGS + _FOLD_SETTINGS),
 )
 
 
-def run(given: SimpleNamespace) -> None:
+def run(given: Namespace) -> None:
     check_choice("format", given.format, ("text", "markdown", "latex", "html"))
     if given.plot is not None:
         from truefit.report.plots.canvas import image_format
 
         image_format(given.plot)
+    else:
+        _refuse(given, ("plot_kind",), "needs --plot")
     many = given.by or given.window is not None
     with opened(given, [given.plot, given.report, given.save, given.output]) as source:
         result = _fit_many(given, source) if many else _fit_one(given, source)
@@ -46,11 +49,11 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _settings(given: SimpleNamespace, names: tuple[str, ...]) -> dict[str, Any]:
+def _settings(given: Namespace, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(given, name)) is not None}
 
 
-def _refuse(given: SimpleNamespace, names: tuple[str, ...], why: str) -> None:
+def _refuse(given: Namespace, names: tuple[str, ...], why: str) -> None:
     """An option that would have no effect is an error, never ignored."""
     for name in _settings(given, names):
         raise OptionError(f"{_flag(name)} {why}.")
@@ -67,19 +70,19 @@ def _number(text: str, flag: str, example: str) -> float:
         raise OptionError(f"Cannot read {text!r} as a number in {flag}. Write it as {example}.") from None
 
 
-def _model_options(given: SimpleNamespace) -> dict[str, Any]:
+def _model_options(given: Namespace) -> dict[str, Any]:
     shared = _settings(given, ("interactions", "weights", "scheduler"))
     return shared | {"degree": _whole_or_word(given.degree)}
 
 
-def _configured(option: str, given: SimpleNamespace, names: tuple[str, ...], **settings: Any) -> Any:
+def _configured(option: str, given: Namespace, names: tuple[str, ...], **settings: Any) -> Any:
     """The solver or penalty named by `--option`, with the settings among `names` that were given."""
     if (plain := make(option, getattr(given, option))) is None:
         _refuse(given, names, f"needs {_flag(option)}")
         return None
     accepted = {field.name for field in fields(plain)} | {"factor"}
     _refuse(given, tuple(set(names) - accepted), f"does not apply to {getattr(given, option)}")
-    settings = _settings(given, (*names, "standardize")) | settings
+    settings = _settings(given, names) | settings | {"standardize": not given.no_standardize}
     if settings.get("start", "zeros") not in ("zeros", "random"):
         settings["start"] = [_number(text, "--start", "0,0.5") for text in settings["start"].split(",")]
     if pairs := [text.rpartition("=") for text in settings.pop("factor", ())]:
@@ -87,11 +90,11 @@ def _configured(option: str, given: SimpleNamespace, names: tuple[str, ...], **s
     return make(option, getattr(given, option), **settings)
 
 
-def _fit_one(given: SimpleNamespace, source: Source) -> "tf.Fit":
+def _fit_one(given: Namespace, source: Source) -> "tf.Fit":
     solver = _configured("solver", given, _SOLVER_SETTINGS, seed=given.seed)
     penalty = _configured("penalty", given, _PENALTY_SETTINGS)
     if solver is penalty is None:
-        _refuse(given, ("standardize",), "needs --solver or --penalty")
+        _refuse(given, ("no_standardize",), "needs --solver or --penalty")
     cv = None
     if given.degree == "auto" or (penalty is not None and not penalty.is_fixed):
         settings = _settings(given, _FOLD_SETTINGS)
@@ -102,11 +105,8 @@ def _fit_one(given: SimpleNamespace, source: Source) -> "tf.Fit":
     return tf.fit(given.formula, source, solver=solver, penalty=penalty, cv=cv, **options)
 
 
-def _fit_many(given: SimpleNamespace, source: Source) -> Any:
-    given.frequency = given.frequency or None
-    _refuse(
-        given, (*_FOR_ONE_MODEL, "frequency"), "is for a single model, so it cannot go with --by or --window"
-    )
+def _fit_many(given: Namespace, source: Source) -> Any:
+    _refuse(given, _FOR_ONE_MODEL, "is for a single model, so it cannot go with --by or --window")
     by = given.by[0] if given.by and len(given.by) == 1 else given.by
     if given.window is None:
         return tf.fit_groups(given.formula, source, by=by, **_model_options(given))
@@ -114,20 +114,20 @@ def _fit_many(given: SimpleNamespace, source: Source) -> Any:
     return tf.fit_rolling(given.formula, source, window=window, by=by, **_model_options(given))
 
 
-def _write_files(model: "tf.Fit", given: SimpleNamespace, source: Source) -> None:
+def _write_files(model: "tf.Fit", given: Namespace, source: Source) -> None:
     reading = _settings(given, ("scheduler",))
     if given.save is not None:
         model.save(given.save)
         note(f"Wrote {given.save}")
     if given.plot is not None:
-        model.plot(source, given.plot_kind, path=given.plot, **reading)
+        model.plot(source, given.plot_kind or "fit", path=given.plot, **reading)
         note(f"Wrote {given.plot}")
     if given.report is not None:
         model.report(source, given.report, **reading)
         note(f"Wrote {given.report}")
 
 
-def _table(result: Any, given: SimpleNamespace) -> Any:
+def _table(result: Any, given: Namespace) -> Any:
     if given.window is not None:
         return result.plain_table()
     if given.by:

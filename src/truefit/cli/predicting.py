@@ -1,9 +1,9 @@
 """`truefit predict`."""
 
 import os
+from argparse import Namespace
 from collections import Counter
 from contextlib import suppress
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from truefit.model.fit import load
 from truefit.sources import write_with_columns
 
 
-def run(given: SimpleNamespace) -> None:
+def run(given: Namespace) -> None:
     check_choice("unseen", given.unseen, ("error", "missing"))
     if given.interval is not None:
         check_choice("interval", given.interval, ("prediction", "confidence"))

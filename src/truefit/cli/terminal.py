@@ -39,7 +39,8 @@ def progress_bar() -> Iterator[Any]:
     if not sys.stderr.isatty():
         yield None
         return
-    started, bars = time.monotonic(), []
+    started = time.monotonic()
+    bars: list[tuple[Any, Any]] = []
 
     def show(fraction: float | None, rows: int) -> None:
         if not bars:

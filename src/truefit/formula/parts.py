@@ -81,7 +81,7 @@ def as_product(expression: Expression, kinds: Mapping[str, Kind]) -> Product:
     """Numeric arithmetic, with its outer products, whole powers, center() and scale() left uncomputed."""
     check_numeric(expression)
     name, op, arguments = expression.text, expression.op, expression.arguments
-    constants = [argument.value if argument.op == "constant" else None for argument in arguments]
+    constants: list[Any] = [argument.value if argument.op == "constant" else None for argument in arguments]
     if op == "I":
         return as_product(arguments[0], kinds)._replace(name=name)
     if op in LEARNED:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -24,10 +24,6 @@ def is_sparse(x: Any) -> bool:
 @lru_cache(maxsize=16)
 def default_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{index}" for index in range(count))
-
-
-def _same(positions: np.ndarray) -> np.ndarray:
-    return positions
 
 
 def as_array(values: Any, what: str) -> np.ndarray:
@@ -110,8 +106,7 @@ class MatrixSource(Source):
             rows = slice(start, start + step)
             x, others = (self.x, rest) if self.in_memory else (self.x[rows], _cut(rest, rows))
             x = x if self.sparse or isinstance(x, np.ndarray) else x.toarray()
-            numbering = _same if start == 0 else np.int64(start).__add__
-            yield Batch(MatrixColumns(x, self.columns, others), x.shape[0], numbering)
+            yield Batch(MatrixColumns(x, self.columns, others), x.shape[0], partial(np.add, start))
 
 
 class Extended(Source):

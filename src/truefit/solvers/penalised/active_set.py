@@ -27,6 +27,13 @@ def _inverse(quadratic: Quadratic, active: np.ndarray, l2: np.ndarray, insist: b
     A trace of damping makes dependent columns harmless: the step along their null vector is then long,
     and ends where one of them leaves.
     """
+    if quadratic.columns is not None and l2.all():
+        # Woodbury: (L + XᵀX)⁻¹ = L⁻¹ - L⁻¹Xᵀ (I + X L⁻¹Xᵀ)⁻¹ X L⁻¹, whose inverse is only rows x rows.
+        columns = quadratic.columns[active]
+        scaled = columns / l2[:, None]
+        if np.trace(kernel := scaled.T @ columns) < _TRUSTED_CONDITION:
+            inner = Cholesky.of(kernel, np.ones(len(kernel)))
+            return lambda vector: vector / l2 - scaled @ inner.solve(vector @ scaled), True
     gram, damping = quadratic.gram.take(active, 0).take(active, 1), 1e-14
     while (factor := Cholesky.of(gram, l2 + damping * gram.diagonal())).condition == np.inf:
         damping *= 30
@@ -75,20 +82,20 @@ def finish(
     norms, free = np.sqrt(squares), (l1 == 0) & (squares > 0) & (not positive)
     slack = 1e-12 * l1 + (1e-14 if quadratic.exact is None else 1e-22) * norms * np.sqrt(quadratic.total)
     slopes, signs = start.astype(np.complex128), np.sign(start.real) * ~free
-    seen, insist = set(), False
+    seen, insist, is_singular = set(), False, False
     for steps in range(1, most + 1):
-        active, dropped, trusted = np.flatnonzero(free | (signs != 0)), [], True
+        active, dropped, trusted = np.flatnonzero(free | (signs != 0)), list[int](), True
         insist |= len(active) <= _SMALL
         if len(active):
             solve, trusted = _inverse(quadratic, active, l2[active], insist)
-        last = np.inf
+        last, is_singular = np.inf, is_singular or not trusted
         while True:
             pull = quadratic.gradient(slopes) - l2 * slopes.real
             if not len(active):
                 break
             rest, current = (pull - l1 * signs)[active], slopes[None, active].copy()
             step = solve(rest)
-            size = np.linalg.norm(step * norms[active])
+            size = float(np.linalg.norm(step * norms[active]))
             if not size < last / 2:
                 break
             moved, dropped = _walk(current[0].real, step, signs[active], solve if trusted else None)
@@ -102,12 +109,13 @@ def finish(
         elif not (trusted or insist or quadratic.exact is None):
             insist = True
         else:
-            joining = (
-                ((pull if positive else np.abs(pull)) > l1 + slack) & (signs == 0) & ~free & (squares > 0)
-            )
+            excess = (pull if positive else np.abs(pull)) - l1 - slack
+            joining = np.flatnonzero((excess > 0) & (signs == 0) & ~free & (squares > 0))
             # The objective falls from one set of signs to the next, so only rounding can bring one back.
-            if not joining.any() or signs.tobytes() in seen:
+            if not len(joining) or signs.tobytes() in seen:
                 return slopes, steps, True
             seen.add(signs.tobytes())
+            if is_singular:  # any more could only leave again, at a factorisation each
+                joining = joining[[np.argmax(excess[joining] / norms[joining])]]
             signs[joining] = np.sign(pull[joining])
     return slopes, most, False

@@ -108,7 +108,8 @@ def sweep_rows(
         for entry in range(starts[j], starts[j + 1]):
             pull += values[entry] * residual[rows[entry]]
         new = _optimum(slopes[j], pull, squares[j], l1[j], l2[j], positive)
-        if change := new - slopes[j]:
+        change = new - slopes[j]
+        if change != 0:
             for entry in range(starts[j], starts[j + 1]):
                 residual[rows[entry]] -= change * values[entry]
             shift += change * means[j]

@@ -23,21 +23,24 @@ def fit_penalised(
     """
     alphas = np.broadcast_to(np.asarray(alpha, np.float64), len(system.totals)).tolist()
     steps: list[Step] = []
-    for response, own in enumerate(alphas):
-        if steps and steps[-1].ridge and own == alphas[response - 1]:
-            steps.append(steps[-1]._replace(slopes=steps[-1].ridge.slopes(own, response)))
-        else:
-            steps += path(
-                system, penalty, [own], response, None if start is None else start[response], stopping
-            )
-    details = {"alpha": alphas[0]} | ({"l1_ratio": penalty.l1_share} if hasattr(penalty, "l1_ratio") else {})
-    solution = system.solution(
-        penalty.describe(alphas[0]),
-        np.array([step.slopes for step in steps], np.complex128),
-        classical=False,
-        model_df=system.intercept + _freedom(system, penalty, alphas[0], steps[0]),
-        details=details,
-    )
+    with system.threads():
+        for response, own in enumerate(alphas):
+            if steps and steps[-1].ridge and own == alphas[response - 1]:
+                steps.append(steps[-1]._replace(slopes=steps[-1].ridge.slopes(own, response)))
+            else:
+                steps += path(
+                    system, penalty, [own], response, None if start is None else start[response], stopping
+                )
+        details = {"alpha": alphas[0]} | (
+            {"l1_ratio": penalty.l1_share} if hasattr(penalty, "l1_ratio") else {}
+        )
+        solution = system.solution(
+            penalty.describe(alphas[0]),
+            np.array([step.slopes for step in steps], np.complex128),
+            classical=False,
+            model_df=system.intercept + _freedom(system, penalty, alphas[0], steps[0]),
+            details=details,
+        )
     return solution, steps
 
 

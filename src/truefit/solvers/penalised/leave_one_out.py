@@ -19,7 +19,7 @@ from truefit.solvers.penalised.ridge import Anchor
 from truefit.solvers.penalised.system import System
 from truefit.solvers.penalised.wide import read_rows
 
-_TILE_ROWS = 512
+_TILE_ROWS = 1024
 
 
 def leave_one_out(
@@ -67,7 +67,7 @@ def _errors(system: OnMoments, anchor: Anchor | None, alphas: np.ndarray, blocks
         whitener, effects = anchor.whitener(), anchor.effects @ anchor.spectrum[1]
         shrinkage = np.array([anchor.shrinkage(alpha) for alpha in alphas])
     wanted = np.vstack([np.eye(1, size), centred.rows[centred.size :], whitener])
-    rounded, slopes = wanted.real.copy(), np.vstack(shrinkage[:, None] * effects)
+    rounded, slopes = wanted.real.copy(), (shrinkage[:, None] * effects).reshape(len(alphas) * responses, -1)
     exact = anchor is not None and anchor.exact
 
     def of_run(block: Block, start: int, stop: int) -> list[np.ndarray]:
@@ -77,10 +77,10 @@ def _errors(system: OnMoments, anchor: Anchor | None, alphas: np.ndarray, blocks
             if exact or size > block.width:
                 values = block.combine(units, wanted, exact, run)
             else:
-                values = rounded @ block.take(np.arange(*run)).columns(units)[0]
+                values = rounded @ block.columns(units, run)[0]
             if not (used := values[0] > 0).all():
                 values = values[:, used]
-            roots, y, u = np.split(values, [1, 1 + responses])
+            roots, y, u = values[0], values[1 : 1 + responses], values[1 + responses :]
             residuals = y - (slopes @ u).reshape(len(alphas), *y.shape)
             leverages = roots**2 * (system.intercept / system.weight) + shrinkage @ np.square(u, out=u)
             with np.errstate(divide="ignore", invalid="ignore"):

@@ -44,9 +44,12 @@ class OnMoments(System):
         if not self.intercept:
             rows[:, 0] = -means
             squares = cross_products(moments.gram, rows).real.diagonal()
-        # A column is constant if its spread is the rounding of the input, or of float64 sums about a
-        # centre that lies outside these rows.
-        floor = input_noise(centred.problem, rows) ** 2 + 1e-14 * self.weight * means**2
+        # A column is constant if its spread is the rounding of the input, or that of float64 sums about a
+        # centre that lies outside these rows. Products and sparse columns are never summed in float64.
+        floor, layout = input_noise(centred.problem, rows) ** 2, centred.problem.columns.layout
+        if len(layout.products) == 0:
+            dense = slice(1, len(moments.tally.rounding))
+            floor += 1e-14 * (rows[:, dense].real @ moments.gram[0, dense].real) ** 2 / self.weight
         return np.sqrt(np.where(squares > floor, squares, 0) / self.weight)
 
     @cached_property

@@ -93,7 +93,8 @@ def _minimise(
 ) -> Step:
     """Coordinate descent for about as long as the exact finish would take, and then that."""
     gram, products, total = quadratic[:3]
-    slopes, patience = start.real.copy(), min(40 + 200_000 // (len(l1) + 8) ** 2, stopping.max_iter)
+    patience = 40 + 200_000 // (len(l1) + 8) ** 2 if quadratic.columns is None or not l2.all() else 4
+    slopes, patience = start.real.copy(), min(patience, stopping.max_iter)
     sweeps, gap, converged = descend_on_gram(
         gram, products, total, l1, l2, positive, slopes, stopping.tol, patience
     )
@@ -125,24 +126,26 @@ def _by_working_sets(
         gap, objective = duality_gap(slopes, pull, squares, products, total, l1, l2, positive)
         excess = np.where(squares > 0, ((pull if positive else np.abs(pull)) - l1) / norms, -np.inf)
         excess[chosen] = np.minimum(excess[chosen], 0)
-        wanting = np.count_nonzero(excess > 1e-14 * np.sqrt(total))
+        wanting = int(np.count_nonzero(excess > 1e-14 * np.sqrt(total)))
         if (solved and not wanting) or iterations >= stopping.max_iter:
             return Step(slopes, iterations, gap, (solved and not wanting) or gap <= stopping.tol * objective)
-        used = np.count_nonzero(slopes)
-        size = min(used + min(wanting + 20, max(used, 100)), np.count_nonzero(squares))
+        used = int(np.count_nonzero(slopes))
+        room = max(used, 100)
+        size = min(used + min(wanting + 20, room), int(np.count_nonzero(squares)))
         excess[slopes != 0] = np.inf
         chosen = np.sort(np.argpartition(-excess, size - 1)[:size])
-        remaining = stopping._replace(max_iter=stopping.max_iter - iterations)
+        limited = stopping._replace(max_iter=stopping.max_iter - iterations)
+        # While many slopes still want to move, a rough solution is enough to show which.
+        if rough := wanting > room // 4 and gap > 1e-4 * objective:
+            limited = limited._replace(tol=0.03 * gap / objective, exact=False)
+        problem = l1[chosen], l2[chosen], positive, slopes[chosen], limited
         if size <= _GRAM_COLUMNS:
-            quadratic = system.quadratic(response, chosen)
-            step = _minimise(quadratic, l1[chosen], l2[chosen], positive, slopes[chosen], remaining)
+            step = _minimise(system.quadratic(response, chosen), *problem)
         else:
-            step = _on_rows(
-                system, response, chosen, l1[chosen], l2[chosen], positive, slopes[chosen], remaining
-            )
-        slopes[chosen], solved = step.slopes.real, step.converged
+            step = _on_rows(system, response, chosen, *problem)
+        slopes[chosen], solved = step.slopes.real, not rough
         iterations += max(step.iterations, 1)
-        if not solved:
+        if not step.converged:
             return Step(slopes, iterations, max(gap, step.gap), False)
 
 

@@ -17,6 +17,7 @@ from truefit.solvers.centred import Centred
 from truefit.solvers.penalised.cholesky import Cholesky
 
 _REACH = 1e4  # the largest α / α₀: it multiplies the rounding of μ
+_CONDITIONED = 10 * FLOAT64_CONDITION  # LAPACK's estimate is in the 1-norm, and so runs high
 _REFINABLE_CONDITION = 1e10
 _SMALL = 100  # columns whose double-double factorisation takes a millisecond or two
 
@@ -62,16 +63,17 @@ class Anchor:
     def __init__(self, centred: Centred, l2: np.ndarray, chosen: np.ndarray, alpha: float) -> None:
         self.centred, self.l2, self.chosen, self.alpha = centred, l2[chosen], chosen, alpha
         factor = Cholesky.of(centred.gram.real[np.ix_(chosen, chosen)], alpha * self.l2)
-        self.conditioned = factor.condition <= 10 * FLOAT64_CONDITION
+        self.condition = factor.condition
         refinable = len(chosen) > _SMALL and factor.condition <= _REFINABLE_CONDITION
-        self.exact = not (self.conditioned or refinable)
+        self.exact = not (factor.condition <= _CONDITIONED or refinable)
         if self.exact:
             self.root, self._in_basis = _exact_root(centred, alpha * self.l2, chosen)
             products = multiply(centred.problem.moments.gram, centred.rows[centred.size :], True)
-            self.effects = multiply(self._in_basis, products, False).real.T  # R c, [response, column]
+            self._effects = multiply(self._in_basis, products, False).T.copy()
         else:
             self.root = factor.root()
-            self.effects = centred.gram.real[centred.size :, chosen] @ self.root.T
+            self._effects = centred.gram.real[centred.size :, chosen] @ self.root.T
+        self.effects = self._effects.real  # R c, [response, column]
 
     @cached_property
     def _penalty_root(self) -> np.ndarray:
@@ -95,7 +97,7 @@ class Anchor:
     def _apply(self, effects: np.ndarray, alpha: float) -> np.ndarray:
         if alpha != self.alpha:
             rotation = self.spectrum[1]
-            effects = rotation @ (effects @ rotation * self.shrinkage(alpha))
+            effects = rotation @ (effects.real @ rotation * self.shrinkage(alpha))
         slopes = np.zeros((1, self.centred.size), np.complex128)
         slopes[0, self.chosen] = (
             multiply(effects[None].astype(np.complex128), self.root, False)[0]
@@ -106,8 +108,9 @@ class Anchor:
 
     def slopes(self, alpha: float, response: int) -> np.ndarray:
         """From a float64 R, b is refined by b ← b + (C + α L)⁻¹ (c - (C + α L) b)."""
-        slopes = self._apply(self.effects[response], alpha)
-        for _ in range(0 if self.exact else int(alpha == self.alpha) if self.conditioned else 3):
+        slopes = self._apply(self._effects[response], alpha)
+        rounds = (alpha == self.alpha or self.condition > _CONDITIONED) + (self.condition > 1e8)
+        for _ in range(0 if self.exact else rounds):
             rest = gradient(self.centred, slopes[0], response)[self.chosen]
             rest -= alpha * self.l2 * slopes[0, self.chosen].real
             add_into(slopes, self._apply(self.root @ rest, alpha))

@@ -38,11 +38,11 @@ class RowMatrix(NamedTuple):
         total = slopes[used] @ self.stored[used] if few else self.stored.T @ np.ascontiguousarray(slopes)
         return total - (self.pending @ slopes) * self.roots
 
-    def gram(self) -> np.ndarray:
-        """XᵀX, where `pending` holds the means of these very rows."""
-        gram = _dense(self.stored @ self.stored.T)
+    def gram(self, other: "RowMatrix") -> np.ndarray:
+        """Xᵀ times the other's X, where each `pending` holds the means of these very rows."""
+        gram = _dense(self.stored @ other.stored.T)
         if self.pending.any():
-            gram -= np.outer(self.pending, self.pending * (self.roots @ self.roots))
+            gram -= np.outer(self.pending, other.pending * (self.roots @ self.roots))
         return gram
 
     def outer_gram(self) -> np.ndarray:

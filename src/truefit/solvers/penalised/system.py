@@ -7,10 +7,12 @@ Slopes b are float64, or double-double where the columns are so alike that they 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from truefit.core.threads import single_threaded_blas
 from truefit.engine.measurement import Measurement
 from truefit.solvers.penalised.penalties import Penalty, Ridge
 from truefit.solvers.solution import Solution
@@ -27,6 +29,7 @@ class Quadratic(NamedTuple):
     total: float  # yᵀWy
     gradient: Callable[[np.ndarray], np.ndarray]  # c - C b for double-double b, as accurately as is known
     exact: np.ndarray | None = None  # C in double-double
+    columns: np.ndarray | None = None  # Xᵀ, if it is much smaller than C
 
 
 class RidgeSolver(Protocol):
@@ -62,6 +65,10 @@ class System(ABC):
     @property
     def intercept(self) -> bool:
         return self.measurement.design.spec.intercept
+
+    def threads(self) -> AbstractContextManager[None]:
+        """Hold BLAS to one thread if the factorisations are too small to repay waking more."""
+        return single_threaded_blas() if min(self.count, len(self.squares)) <= 1_000 else nullcontext()
 
     def exponents(self, response: int = 0) -> tuple[np.ndarray, int]:
         """The powers of two that scale each slope's column, and the response."""

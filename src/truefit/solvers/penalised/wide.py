@@ -14,7 +14,7 @@ from truefit.core.problem import Columns
 from truefit.engine.dataset import Dataset
 from truefit.engine.measurement import Measurement, no_rows_message
 from truefit.errors import DataError, LimitError
-from truefit.formula.batch import Batch
+from truefit.formula.batch import Batch, Level
 from truefit.formula.design import Design, design_of
 from truefit.formula.encoding import design_for, encode, labels_of
 from truefit.formula.levels import check_baseline, refuse_identifier
@@ -34,7 +34,7 @@ def system_of(data: Dataset) -> System:
 def is_wide(data: Dataset) -> bool:
     """Whether there are many columns, and more than rows or than a matrix of cross-products may have."""
     spec = data.spec
-    columns = len(spec.recipe.others) if spec.recipe.sparse else len(spec.products)
+    columns = len(spec.recipe.others) if spec.recipe.sparse else max(len(spec.products), len(spec.terms))
     if columns > limits.COLUMNS:
         return True
     if spec.learns or not data.source.rereadable or (columns <= NARROW and not spec.factors):
@@ -66,11 +66,12 @@ def read_rows(data: Dataset) -> tuple[OnRows, np.ndarray]:
     if (tally := reduce(Tally.merge, tallies)).used == 0:
         raise DataError(no_rows_message(tally.missing, tally.zero_weight))
     masks = [tile[0] > 0 for tile in tiles]
-    parts = [_basis(*each) for each in zip(blocks, tiles, masks, strict=True)]
+    centres = _sparse_centres(blocks[0], masks[0], design) * data.spec.intercept
+    parts = [_basis(*each, centres) for each in zip(blocks, tiles, masks, strict=True)]
     roots = np.concatenate([tile[0, mask] for tile, mask in zip(tiles, masks, strict=True)])
     join = np.hstack if isinstance(parts[0], np.ndarray) else lambda each: hstack(each, "csr")
     measurement = Measurement(design, Moments(np.array([[roots @ roots]], np.complex128), tally))
-    table = _table(measurement.problem.columns, parts[0] if len(parts) == 1 else join(parts), roots)
+    table = _table(measurement.problem.columns, parts[0] if len(parts) == 1 else join(parts), roots, centres)
     if not (
         data.spec.recipe.sparse or isinstance(table.x, np.ndarray) or 4 * table.x.nnz < np.prod(table.x.shape)
     ):
@@ -92,7 +93,7 @@ def _design(batches: Sequence[Batch], data: Dataset) -> Design:
     if not any(mask.any() for mask in masks):
         return designs[0]
     for index, factor in enumerate(spec.factors):
-        levels, used = designs[0].levels[index], set()
+        levels, used = designs[0].levels[index], set[Level]()
         for batch, design, mask in zip(batches, designs, masks, strict=True):
             levels, labels = levels.join(design.levels[index], factor), labels_of(factor, batch, spec)
             used.update(
@@ -104,8 +105,19 @@ def _design(batches: Sequence[Batch], data: Dataset) -> Design:
     return design_of(spec, tuple(kept))
 
 
-def _basis(block: Block, tile: np.ndarray, mask: np.ndarray) -> Any:
-    """√w z for the rows in use, [basis column, row]: dense if it has no cells and no sparse matrix."""
+def _sparse_centres(block: Block, mask: np.ndarray, design: Design) -> np.ndarray:
+    """A centre for each sparse column that is mostly filled, as it may be a timestamp; else 0."""
+    starts, indices, values, first = block.csr
+    if not len(starts):
+        return np.zeros(design.basis.size)
+    used = np.repeat(mask, np.diff(starts))
+    places = indices[used] + first
+    filled = np.bincount(places, minlength=design.basis.size)
+    return np.bincount(places, values[used] / filled[places], len(filled)) * (2 * filled > mask.sum())
+
+
+def _basis(block: Block, tile: np.ndarray, mask: np.ndarray, centres: np.ndarray) -> Any:
+    """√w (z - centres) for the rows in use, [basis column, row]: dense if the tile is all of it."""
     from scipy.sparse import csr_array, vstack
 
     tile = tile if mask.all() else tile.compress(mask, 1)
@@ -120,21 +132,24 @@ def _basis(block: Block, tile: np.ndarray, mask: np.ndarray) -> Any:
         parts.append(csr_array((tile[source], places), (end - start, count)))
     if len(starts):
         matrix = csr_array((values, indices, starts), (block.size, size - first))[np.flatnonzero(mask)]
+        matrix = matrix - csr_array(np.ones((count, 1))) @ csr_array(centres[None, first:])
         parts.append((matrix.T * tile[:1]).tocsr())
     return vstack(parts, "csr")
 
 
-def _table(columns: Columns, basis: Any, roots: np.ndarray) -> Table:
+def _table(columns: Columns, basis: Any, roots: np.ndarray, centres: np.ndarray) -> Table:
     """T z. With an intercept, the constant in each column is set aside as its offset."""
     from scipy.sparse import csr_array
 
     first, (owners, places), entries = int(columns.intercept), columns.places.T, columns.entries.real
     count, slopes = len(columns.exponents), columns.predictors - first
     aside = (places == 0) & columns.intercept
-    offsets = np.bincount(owners[aside], entries[aside], count)[first:]
+    offsets = np.bincount(owners, entries * (aside + centres[places]), count)[first:]
     owners, places, entries = owners[~aside] - first, places[~aside], entries[~aside]
     is_dense = isinstance(basis, np.ndarray)
     if is_dense and len(owners) == len(offsets) and (places == owners + 1).all() and (entries == 1).all():
-        return Table(basis[1 : slopes + 1], basis[slopes + 1 : count].copy(), roots, offsets)
+        return Table(basis[1 : slopes + 1], basis[slopes + 1 : count].copy(), roots, offsets, centres)
     values = csr_array((entries, (owners, places)), (len(offsets), basis.shape[0])) @ basis
-    return Table(values[:slopes], values[slopes:] if is_dense else values[slopes:].toarray(), roots, offsets)
+    return Table(
+        values[:slopes], values[slopes:] if is_dense else values[slopes:].toarray(), roots, offsets, centres
+    )

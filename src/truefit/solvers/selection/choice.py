@@ -10,11 +10,17 @@ from truefit.solvers.penalised.path import FOR_SCORES, path
 from truefit.solvers.penalised.penalties import Penalty
 from truefit.solvers.penalised.system import System
 from truefit.solvers.penalised.wide import is_wide
-from truefit.solvers.selection.degrees import at_highest_degree, each_degree
-from truefit.solvers.selection.folds import Folds, MomentFolds, moment_folds, row_folds
+from truefit.solvers.selection.degrees import each_degree, folds_at_highest_degree
+from truefit.solvers.selection.folds import Folds, MomentFolds, RowFolds, moment_folds, row_folds
 from truefit.solvers.selection.grids import candidate_alphas
 from truefit.solvers.selection.options import CrossValidation
-from truefit.solvers.selection.scores import Curve, fold_scores, least_squares_scores, rounding_floor
+from truefit.solvers.selection.scores import (
+    Curve,
+    fold_scores,
+    least_squares_scores,
+    rounding_floor,
+    scores_until_worse,
+)
 
 _PATH_ENTRIES = 250_000
 
@@ -42,7 +48,11 @@ def _best_trial(folds: Folds, penalty: Penalty | None) -> _Trial:
     trials = []
     for variant in penalty.variants():
         alphas = candidate_alphas(folds.system, variant)
-        trials.append(_Trial(folds, variant, alphas, Curve.of(fold_scores(folds, variant, alphas))))
+        iterates = isinstance(folds, RowFolds) and (variant.l1_share > 0 or not folds.system.has_dual)
+        scores = (scores_until_worse if iterates and variant.alpha is None else fold_scores)(
+            folds, variant, alphas
+        )
+        trials.append(_Trial(folds, variant, alphas[: len(scores)], Curve.of(scores)))
     return min(trials, key=lambda trial: trial.curve.mse.min())
 
 
@@ -52,7 +62,7 @@ def choose(data: Dataset, auto_degree: bool, penalty: Penalty | None, cv: CrossV
     if penalty is not None and is_wide(data):
         trials = [_best_trial(row_folds(data, cv), penalty)]
     elif auto_degree:
-        folds = moment_folds(at_highest_degree(data, cv.max_degree), cv)
+        folds = folds_at_highest_degree(data, cv)
         trials = [_best_trial(each, penalty) for each in each_degree(folds, penalty is not None)]
         floor = rounding_floor(folds.measurement.problem)
     else:
@@ -96,5 +106,6 @@ def _path(system: System, penalty: Penalty, alphas: np.ndarray) -> dict[str, Any
     if most < len(alphas):
         spaced = alphas[np.linspace(0, len(alphas) - 1, most - 1).astype(int)]
         alphas = np.unique([*spaced, penalty.alpha])[::-1]
-    slopes = np.array([step.slopes.real for step in path(system, penalty, alphas, stopping=FOR_SCORES)])
+    with system.threads():
+        slopes = np.array([step.slopes.real for step in path(system, penalty, alphas, stopping=FOR_SCORES)])
     return {"path": {"alpha": alphas.copy(), "coef": system.to_user_units(slopes)}}

@@ -1,6 +1,7 @@
 """The folds of every degree, from one pass at the highest."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -9,23 +10,27 @@ from truefit.engine.measurement import Measurement
 from truefit.errors import LimitError
 from truefit.formula.design import Design, design_of
 from truefit.formula.spec import build_spec
-from truefit.solvers.selection.folds import MomentFolds
+from truefit.solvers.selection.folds import MomentFolds, moment_folds
+from truefit.solvers.selection.options import CrossValidation
 
 _MOST_TERMS = 1_000
 
 
-def at_highest_degree(data: Dataset, most: int) -> Dataset:
-    """The data at degree `most`, or at the highest below it whose model is of a workable size."""
-    highest = data
-    for degree in range(2, most + 1):
-        try:
-            raised = data.respecified(degree=degree)
-        except LimitError:
-            break
-        if not len(highest.spec.terms) < len(raised.spec.terms) <= _MOST_TERMS:
-            break
-        highest = raised
-    return highest
+def folds_at_highest_degree(data: Dataset, cv: CrossValidation) -> MomentFolds:
+    """At `cv.max_degree`, or at the highest degree below it whose model is of a workable size."""
+    raised = [data]
+    with suppress(LimitError):
+        for degree in range(2, cv.max_degree + 1):
+            higher = data.respecified(degree=degree)
+            if not len(raised[-1].spec.terms) < len(higher.spec.terms) <= _MOST_TERMS:
+                break
+            raised.append(higher)
+    # How many levels multiply the powers is known only once the rows are read.
+    while len(raised) > 1 and data.source.rereadable:
+        with suppress(LimitError):
+            return moment_folds(raised[-1], cv)
+        raised.pop()
+    return moment_folds(raised[-1], cv)
 
 
 def _sources(low: Design, high: Design) -> np.ndarray:

@@ -1,6 +1,6 @@
 """`Folds`: all the rows, and the training and held-out parts of each fold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -8,6 +8,7 @@ from itertools import accumulate
 import numpy as np
 
 from truefit.core.moments import Moments
+from truefit.core.threads import parallel_map
 from truefit.engine.dataset import Dataset
 from truefit.engine.measurement import Measurement
 from truefit.engine.scan import RemoteSource
@@ -21,6 +22,7 @@ from truefit.solvers.selection.options import CrossValidation
 from truefit.solvers.selection.splitters import Shuffled, dealer_for
 
 Rows = tuple[np.ndarray, np.ndarray]  # training, held out
+OfFold = Callable[[int, System, Scorer], np.ndarray]  # takes the fold's number first
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +34,9 @@ class MomentFolds:
     def system(self) -> System:
         return OnMoments(self.measurement)
 
-    @cached_property
-    def _splits(self) -> list[tuple[System, Scorer]]:
-        systems = [(OnMoments(self.measurement, training), held_out) for training, held_out in self.pairs]
-        return [(system, system.scorer(held_out)) for system, held_out in systems]
-
-    def __iter__(self) -> Iterator[tuple[System, Scorer]]:
-        return iter(self._splits)
+    def map(self, function: OfFold) -> list[np.ndarray]:
+        systems = ((OnMoments(self.measurement, training), held_out) for training, held_out in self.pairs)
+        return [function(k, system, system.scorer(held_out)) for k, (system, held_out) in enumerate(systems)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +44,14 @@ class RowFolds:
     system: OnRows
     pairs: Sequence[Rows]
 
-    def __iter__(self) -> Iterator[tuple[System, Scorer]]:
-        """One at a time, as each holds a copy of its rows."""
-        return (self.system.split(*pair) for pair in self.pairs)
+    def map(self, function: OfFold) -> list[np.ndarray]:
+        """Each fold holds a copy of its rows, so only two exist at a time."""
+
+        def of_fold(k: int) -> np.ndarray:
+            return function(k, *self.system.split(*self.pairs[k]))
+
+        numbers = range(len(self.pairs))
+        return [each for k in numbers[::2] for each in parallel_map(of_fold, numbers[k : k + 2])]
 
 
 Folds = MomentFolds | RowFolds

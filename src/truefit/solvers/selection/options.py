@@ -9,6 +9,8 @@ import numpy as np
 from truefit.errors import OptionError, check_choice, check_whole
 from truefit.formula.parts import check_degree
 
+_MOST_FOLDS = 10_000  # each holds a matrix of cross-products
+
 
 @dataclass(frozen=True)
 class CrossValidation:
@@ -26,6 +28,8 @@ class CrossValidation:
         for option, least in (("folds", 2), ("seed", 0), ("max_degree", 1)):
             check_whole(option, getattr(self, option), least)
             object.__setattr__(self, option, int(getattr(self, option)))
+        if self.folds > _MOST_FOLDS:
+            raise OptionError(f"folds must be at most {_MOST_FOLDS:,}, not {self.folds:,}. 5 or 10 is usual.")
         check_degree(self.max_degree)
         check_choice("rule", self.rule, ("min", "1se"))
         if not isinstance(self.ordered, bool):

@@ -11,9 +11,11 @@ from truefit.solvers.penalised.on_moments import mean_squares
 from truefit.solvers.penalised.path import FOR_SCORES, Step, Stopping, path
 from truefit.solvers.penalised.penalties import Penalty
 from truefit.solvers.penalised.ridge import input_noise
+from truefit.solvers.penalised.system import Scorer, System
 from truefit.solvers.selection.folds import Folds, MomentFolds
 
 _HELD_SLOPES = 1 << 20
+_STAGE = 10
 
 
 def fold_scores(
@@ -27,13 +29,44 @@ def fold_scores(
 
     Each fold is centred and standardised on its own training rows.
     """
-    found = []
-    for system, score in folds:
-        steps = path(system, penalty, alphas, response, stopping=stopping)
-        found.append(
-            np.concatenate([score(slopes, response) for slopes in _stacked(steps, len(system.squares))])
-        )
-    return np.column_stack(found)
+    return _scores(folds, penalty, alphas, response, stopping, {})
+
+
+def scores_until_worse(folds: Folds, penalty: Penalty, alphas: np.ndarray) -> np.ndarray:
+    """`fold_scores` for falling alphas, cut short once the error has clearly risen from its least.
+
+    On the rows, the small alphas that only overfit would take nearly all of the time.
+    """
+    scores, starts = np.empty((0, len(folds.pairs))), dict[int, np.ndarray]()
+    for at in range(0, len(alphas), _STAGE):
+        scores = np.vstack([scores, _scores(folds, penalty, alphas[at : at + _STAGE], 0, FOR_SCORES, starts)])
+        rise = Curve.of(scores[-_STAGE:] - scores[scores.mean(axis=1).argmin()])
+        if (rise.mse > rise.stderr).all() and rise.mse[-1] > 3 * rise.stderr[-1]:
+            break
+    return scores
+
+
+def _scores(
+    folds: Folds,
+    penalty: Penalty,
+    alphas: Sequence[float] | np.ndarray,
+    response: int,
+    stopping: Stopping,
+    starts: dict[int, np.ndarray],
+) -> np.ndarray:
+    """Each fold starts from its entry in `starts`, and leaves its last slopes there."""
+
+    def of_fold(k: int, system: System, score: Scorer) -> np.ndarray:
+        found = []
+        for slopes in _stacked(
+            path(system, penalty, alphas, response, starts.get(k), stopping), len(system.squares)
+        ):
+            found.append(score(slopes, response))
+            starts[k] = system.to_user_units(slopes[-1], response)
+        return np.concatenate(found)
+
+    with folds.system.threads():
+        return np.column_stack(folds.map(of_fold))
 
 
 def _stacked(steps: Iterator[Step], size: int) -> Iterator[np.ndarray]:

@@ -6,7 +6,6 @@ import pytest
 
 from tests.sources.reading import moment, read, row_numbers
 from truefit.errors import DataError, LimitError, OptionError
-from truefit.sources import workbook as workbooks
 
 ROWS = [["x", "y"], [1, 2.5], [3, 4]]
 EXPECTED = {"x": [1, 3], "y": [2.5, 4]}
@@ -119,6 +118,6 @@ def test_limits(workbook, monkeypatch):
     assert read(edited(workbook(ROWS), format_far_cell)) == EXPECTED
     with pytest.raises(LimitError, match="stray cell"):
         read(edited(workbook(ROWS), lambda sheet: sheet.cell(1_000_000, 80, "stray")))
-    monkeypatch.setattr(workbooks, "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr("truefit.limits.WORKBOOK_BYTES", 1000)
     with pytest.raises(LimitError, match="unpacks to"):
         read(workbook(ROWS))

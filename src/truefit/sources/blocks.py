@@ -11,10 +11,10 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from truefit import limits
 from truefit.errors import DataError, LimitError
 
 ALMOST = 0.999  # the most that is done before the last block
-MAX_ROW_BYTES = 64 << 20
 _PROBE_BYTES = 1 << 16
 _LINES_IN_A_CELL = 1_000  # a quote that stays open for longer is an inch sign, or a mistake
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
@@ -38,14 +38,16 @@ def whole_rows(stream: IO[bytes], size: int) -> bytes:
     """About `size` bytes, up to the end of a row: a line end that is not inside quotes."""
     block = stream.read(size)
     if block and not block.endswith(b"\n"):
-        rest = stream.readline(MAX_ROW_BYTES)
-        if len(rest) >= MAX_ROW_BYTES:
-            raise LimitError(f"A line is longer than the limit of {MAX_ROW_BYTES >> 20} MB. Is this a table?")
+        rest = stream.readline(limits.LINE_BYTES)
+        if len(rest) >= limits.LINE_BYTES:
+            raise LimitError(
+                f"A line is longer than the limit of {limits.LINE_BYTES >> 20} MB. Is this a table?"
+            )
         block += rest
     if b'"' not in block or count_byte(block, b'"') % 2 == 0:
         return block
     lines = [block]
-    while len(lines) < _LINES_IN_A_CELL and (line := stream.readline(MAX_ROW_BYTES)):
+    while len(lines) < _LINES_IN_A_CELL and (line := stream.readline(limits.LINE_BYTES)):
         lines.append(line)
         if line.count(b'"') % 2:
             break

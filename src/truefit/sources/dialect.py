@@ -5,8 +5,8 @@ import io
 import re
 from collections.abc import Iterator
 
+from truefit import limits
 from truefit.errors import DataError
-from truefit.sources.blocks import MAX_ROW_BYTES
 from truefit.sources.dates import read_date
 from truefit.sources.layout import HEAD_ROWS, is_value
 
@@ -58,7 +58,7 @@ def split_rows(text: str, delimiter: str | None, line: int, origin: str) -> Iter
     lines: Iterator[str] = io.StringIO(text, newline="")
     if delimiter == BLANKS:
         lines = (row.replace("\t", " ").strip() + "\n" for row in lines)
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
     reader = csv.reader(lines, delimiter=delimiter or "\x1f", skipinitialspace=True, strict=True)
     start = line
     try:

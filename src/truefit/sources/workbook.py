@@ -17,14 +17,12 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
+from truefit import limits
 from truefit.errors import DataError, LimitError, OptionError, listing, suggest
 from truefit.sources.grid import Grid, GridTable
 from truefit.sources.layout import HEAD_ROWS, find_header, headings_of, is_filled, is_value
 from truefit.sources.options import ReadOptions
 from truefit.sources.table import fold
-
-MAX_UNPACKED_BYTES = 1_000_000_000
-MAX_CELLS = 30_000_000  # in the rectangle around a sheet's values, which is held in memory whole
 
 _DIMENSION = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
 _FILLED_CELL = re.compile(rb'c r="([A-Z]+)(\d+)"[^>/]*>\s*<(?!/)')
@@ -59,7 +57,7 @@ class Workbook(GridTable):
 
 def _too_many_cells(origin: str) -> LimitError:
     return LimitError(
-        f"A sheet of {origin} spans more than the limit of {MAX_CELLS:,} cells. Delete any stray cell far "
+        f"A sheet of {origin} spans more than the limit of {limits.SHEET_CELLS:,} cells. Delete any stray cell far "
         "from the table (Ctrl+End goes to it), or save the sheet as CSV, which may have any size."
     )
 
@@ -70,10 +68,10 @@ def _check_size(file: IO[bytes], origin: str) -> bool:
         return False  # xls is not packed, and its sheets are small
     with zipfile.ZipFile(file) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
-        if unpacked > MAX_UNPACKED_BYTES:
+        if unpacked > limits.WORKBOOK_BYTES:
             raise LimitError(
                 f"{origin} unpacks to {unpacked / 1e6:,.0f} MB, past the limit of "
-                f"{MAX_UNPACKED_BYTES / 1e6:,.0f} MB. Save the sheet as CSV, which may have any size."
+                f"{limits.WORKBOOK_BYTES / 1e6:,.0f} MB. Save the sheet as CSV, which may have any size."
             )
         for member in archive.infolist():
             if "worksheets/" in member.filename and member.filename.endswith(".xml"):
@@ -88,7 +86,7 @@ def _check_size(file: IO[bytes], origin: str) -> bool:
 def _spans_too_much(sheet: IO[bytes]) -> bool:
     text = sheet.read(4096)
     stated = _DIMENSION.search(text)
-    if stated and 1 < _column_number(stated[1]) * int(stated[2]) <= MAX_CELLS:
+    if stated and 1 < _column_number(stated[1]) * int(stated[2]) <= limits.SHEET_CELLS:
         return False
     # The stated size also counts cells that hold only formatting, which cost nothing.
     width = height = 0
@@ -96,9 +94,9 @@ def _spans_too_much(sheet: IO[bytes]) -> bool:
         if cells := _FILLED_CELL.findall(text):
             width = max(width, *map(_column_number, {letters for letters, _ in cells}))
             height = max(height, int(cells[-1][1]))
-        if not more or width * height > MAX_CELLS:
+        if not more or width * height > limits.SHEET_CELLS:
             break
-    return width * height > MAX_CELLS
+    return width * height > limits.SHEET_CELLS
 
 
 def _column_number(letters: bytes) -> int:
@@ -110,7 +108,7 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None, origin: str, merge
 
     def load(name: str) -> CalamineSheet:
         sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
-        if (sheet.height + 1) * (sheet.width + 1) > MAX_CELLS:
+        if (sheet.height + 1) * (sheet.width + 1) > limits.SHEET_CELLS:
             raise _too_many_cells(origin)
         return sheet
 

@@ -13,6 +13,7 @@ from scipy import sparse
 
 import truefit as tf
 from tests.oracles import exact_least_squares, powers
+from tests.reference import R_MODELS, case_named, r_model
 from truefit.engine.binding import bind_matrix
 from truefit.engine.dataset import Dataset
 from truefit.engine.opening import open_xy
@@ -108,23 +109,19 @@ def test_stochastic_iterates_are_the_textbook_loop(kind, batch_size, schedule, p
 
 
 @every_solver
-def test_defaults_on_the_r_reference_models(shared, solver):
-    folder = shared / "reference" / "r"
-    models = json.loads((folder / "expected.json").read_text())["models"]
-    for case in models.values() if isinstance(models, dict) else models:
-        model = tf.fit(case["formula"], folder / case["data"], weights=case["weights"], solver=solver)
-        excess = model.sigma**2 * case["df_residual"] / case["rss"] - 1
-        assert -1e-9 < excess < PROMISES[solver], case["formula"]
-        if solver in ("gd", "momentum"):
-            assert_allclose(model.coef, np.array(case["coef"], float), rtol=1e-6)
-            assert_allclose(model.stderr, np.array(case["se"], float), rtol=1e-8)
+@pytest.mark.parametrize("name", R_MODELS)
+def test_defaults_on_the_r_reference_models(shared, solver, name):
+    path, case = r_model(shared, name)
+    model = tf.fit(case["formula"], path, weights=case["weights"], solver=solver)
+    assert -1e-9 < model.sigma**2 * case["df_residual"] / case["rss"] - 1 < PROMISES[solver]
+    if solver in ("gd", "momentum"):
+        assert_allclose(model.coef, np.array(case["coef"], float), rtol=1e-6)
+        assert_allclose(model.stderr, np.array(case["se"], float), rtol=1e-8)
 
 
 def test_sgd_on_raw_units(shared):
-    case = next(
-        c for c in json.loads((shared / "cases/cases.json").read_text()) if c["name"] == "sgd_raw_units"
-    )
-    model = tf.fit(case["formula"], shared / "cases/sgd_raw_units.csv", solver="sgd")
+    case, path = case_named(shared, "sgd_raw_units")
+    model = tf.fit(case["formula"], path, solver="sgd")
     assert_allclose([model.mse, model.r2], [case["expect"]["mse"], case["expect"]["r2"]], rtol=0.01)
 
 
@@ -168,14 +165,15 @@ def test_a_constant_response(solver):
 
 @pytest.mark.parametrize("solver", ["sgd", "adam"])
 @pytest.mark.parametrize("noise", [1, 1e-3])
-def test_sorted_rows_in_memory_and_in_pieces(solver, noise, tmp_path):
+def test_sorted_rows_in_memory_and_in_pieces(solver, noise, monkeypatch):
+    monkeypatch.setattr(rows, "_WINDOW_CELLS", 1 << 15)
     rng = np.random.default_rng(0)
-    x = np.sort(rng.normal(size=150_000))
-    group = np.repeat(["a", "b", "c"], 50_000)
+    x = np.sort(rng.normal(size=24_000))
+    group = np.repeat(["a", "b", "c"], 8_000)
     y = x + noise * (x * x + rng.normal(size=len(x))) + (group == "b")
     table = pl.DataFrame({"x": x, "g": group, "y": y})
     best = tf.fit("y ~ x + g", table).mse
-    for data in (table, list(table.iter_slices(20_000))):
+    for data in (table, list(table.iter_slices(3_500))):
         model = tf.fit("y ~ x + g", data, solver=solver)
         assert_allclose(model.mse, best, rtol=0.01)
         assert len(model.history) < 200

@@ -48,7 +48,7 @@ class SGDRegressor(LinearModel):
         "random_state": ["random_state"],
         "learning_rate": [StrOptions({"constant", "optimal", "invscaling", "adaptive", "pa1", "pa2"})],
         "eta0": [Interval(Real, 0, None, closed="neither")],
-        "power_t": [Interval(Real, 0, None, closed="left")],
+        "power_t": [Interval(Real, None, None, closed="neither")],
         "early_stopping": ["boolean"],
         "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
         "n_iter_no_change": [Interval(Integral, 1, None, closed="left")],
@@ -183,6 +183,11 @@ class SGDRegressor(LinearModel):
             raise OptionError(
                 f"Learning rate '{self.learning_rate}' only works with loss 'epsilon_insensitive'."
             )
+        if self.power_t < 0:
+            message = (
+                "Negative values for `power_t` are deprecated, as in scikit-learn: the steps would grow."
+            )
+            warnings.warn(message, FutureWarning, stacklevel=3)
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise OptionError("l1_ratio must be set when penalty is 'elasticnet'.")
 

@@ -37,7 +37,7 @@ class _Run:
     """The rows of one call, split for early stopping, and the settings of `model` in the loop's terms."""
 
     def __init__(self, model: Any, rows: Rows) -> None:
-        self.model, self.seed = model, model._seed()
+        self.model = model
         self.x, self.y = _with_powers(rows.x, model.degree), rows.y.astype(np.float64, copy=False)
         self.weights = np.ones(len(self.y)) if rows.weights is None else rows.weights.astype(np.float64)
         if model.early_stopping:
@@ -53,6 +53,7 @@ class _Run:
                     "The sample weights for the validation set, or for the rest, are all zero. Use a "
                     "different random_state or validation_fraction."
                 )
+        self.seed = model._seed()  # after the split, which must get a RandomState's first draws
         self.lazy = is_sparse(self.x) and self.x.shape[1] > _LAZY_COLUMNS and not model.average
 
     def steps(self) -> Steps:
@@ -80,7 +81,7 @@ class _Run:
             gain *= 50 / (1 + shares.sum())
         else:
             gain *= min(1, 50 / size)
-        gain *= columns.count / columns.weight
+        gain *= columns.rows / columns.weight
         gains = np.divide(gain, squares + gain * model._strengths[1], np.zeros(size), where=squares > 0)
         return Scaling(centres, gains, gain * bool(model.fit_intercept), self.lazy)
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from truefit.core.threads import single_threaded_blas
 from truefit.errors import ConvergenceError, OptionError, listing
 from truefit.solvers.descent.rules import Rule
 from truefit.solvers.descent.surface import Point, Surface, minus
@@ -25,7 +26,8 @@ class Coordinates:
     @cached_property
     def curvatures(self) -> tuple[float, float]:
         """λmin and λmax of H. Below the rounding of λmax, λmin is unknown."""
-        values = np.linalg.eigvalsh(self.hessian) if len(self.hessian) else np.ones(1)
+        with single_threaded_blas():  # the same step, to the last bit, on any number of threads
+            values = np.linalg.eigvalsh(self.hessian) if len(self.hessian) else np.ones(1)
         return float(max(values[0], values[-1] * 1e-16)), float(values[-1])
 
     @property
@@ -84,7 +86,9 @@ def choose_coordinates(rule: Rule, surface: Surface) -> Coordinates:
     found = standardised(surface)
     size = max(len(found.rows), 1)
     # A full-batch run takes about 20 κ steps of size² work; a stochastic one needs many rows per κ size.
-    bearable = surface.problem.moments.tally.used / (500 * size) if rule.needs_rows else 1e8 / size**2
+    # Decorrelating costs a stochastic run size² a row, so with many columns it bears more.
+    rows = surface.problem.moments.tally.used
+    bearable = max(rows / (500 * size), min(size / 20, 10)) if rule.needs_rows else 1e8 / size**2
     if rule.step is not None or (
         np.isfinite(found.hessian).all() and found.condition <= min(max(bearable, 2), 1000)
     ):

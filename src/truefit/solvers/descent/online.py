@@ -12,6 +12,7 @@ import numpy as np
 
 from truefit.core.kernels.compiled import kernel, leaf
 from truefit.core.kernels.simd import prefetch
+from truefit.core.threads import single_threaded_blas
 
 LOSSES = ("squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive")
 RATES = ("decaying", "pa1", "pa2")
@@ -66,6 +67,11 @@ def _loss_and_slope(loss: int, epsilon: float, error: float) -> tuple[float, flo
     return (size - epsilon) ** 2, math.copysign(2 * (size - epsilon), error)
 
 
+@leaf
+def _ask_for(array: np.ndarray, index: int) -> None:
+    prefetch(np.int64(array.ctypes.data) + array.itemsize * index)
+
+
 @kernel
 def _epoch(
     indptr: np.ndarray,
@@ -87,18 +93,28 @@ def _epoch(
     holds what each coefficient has been moved by it, and last, what any could have been.
     """
     centres, gains, lazy, size = scaling.centres, scaling.gains, scaling.lazy, len(beta) - 1
-    x, columns, total = np.empty(size), np.arange(size), 0.0
+    x, columns, total = np.empty(size), np.arange(size).astype(np.uint64), 0.0
     # A lazy run shrinks a coefficient only when it is next used, by what has built up since.
     shrunk, shrunk_at, top = 0.0, np.zeros(size), max(gains.max(), 1e-300)
     for position in range(len(order)):
         i, count = order[position], size
+        coming = order[min(position + 4, len(order) - 1)]
+        _ask_for(y, coming)
+        _ask_for(weights, coming)
         if len(indptr) == 0:
-            coming = np.int64(values.ctypes.data) + 8 * size * order[min(position + 4, len(order) - 1)]
-            for offset in range(0, min(8 * size + 56, 512), 64):
-                prefetch(coming + offset)
+            for offset in range(0, min(size + 7, 64), 8):
+                _ask_for(values, size * coming + offset)
             for j in range(size):
-                x[j] = values[i * size + j] - centres[j]
+                x[j] = values[np.uint64(i * size + j)] - centres[j]
         elif lazy:
+            for entry in range(indptr[coming], min(indptr[coming + 1], indptr[coming] + 56) + 7, 8):
+                _ask_for(indices, entry)
+                _ask_for(values, entry)
+            following = order[min(position + 1, len(order) - 1)]
+            for entry in range(indptr[following], indptr[following + 1]):
+                _ask_for(beta, indices[entry])
+                _ask_for(gains, indices[entry])
+                _ask_for(shrunk_at, indices[entry])
             count = indptr[i + 1] - indptr[i]
             for k in range(count):
                 j = indices[indptr[i] + k]
@@ -129,14 +145,21 @@ def _epoch(
         owed[size] += step * steps.l1
         if lazy:
             shrunk += math.log(max(1 - step * steps.l2 * top, 1e-300))
-        for k in range(count):
-            j = columns[k]
-            moved = beta[j] * max(1 - step * steps.l2 * gains[j], 0.0) + push * gains[j] * x[k]
-            beta[j], shrunk_at[j] = moved, shrunk
-            if steps.l1 and moved != 0:
-                sign = math.copysign(1.0, moved)
-                beta[j] = sign * max(abs(moved) - (owed[size] * gains[j] + sign * owed[j]), 0.0)
-                owed[j] += beta[j] - moved
+            for k in range(count):
+                j = indices[indptr[i] + k]
+                beta[j] = beta[j] * max(1 - step * steps.l2 * gains[j], 0.0) + push * gains[j] * x[k]
+                shrunk_at[j] = shrunk
+        else:
+            for k in range(size):  # with no indirection, this runs on vectors
+                beta[k] = beta[k] * max(1 - step * steps.l2 * gains[k], 0.0) + push * gains[k] * x[k]
+        for k in range(count if steps.l1 else 0):
+            column = columns[k]
+            moved, sign = beta[column], math.copysign(1.0, beta[column])
+            if moved != 0:
+                beta[column] = sign * max(
+                    abs(moved) - (owed[size] * gains[column] + sign * owed[column]), 0.0
+                )
+                owed[column] += beta[column] - moved
         beta[size] += push * scaling.intercept_gain
         if 0 < steps.average <= t:
             for j in range(size + 1):
@@ -168,7 +191,7 @@ class Online:
     def epoch(self, steps: Steps, order: np.ndarray) -> float:
         """Returns the objective, with each row's loss as it was just before that row's step."""
         at, centres = self.iterate, self.scaling.centres
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), single_threaded_blas():
             for beta in (at.current, at.mean):
                 beta[-1] += centres @ beta[:-1]
             total = _epoch(*self.rows, order, steps, self.scaling, at.current, at.mean, self.owed, at.t)

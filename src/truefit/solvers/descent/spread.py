@@ -8,7 +8,7 @@ _CELLS = 1 << 18  # of a dense matrix at a time
 
 
 class Spread(NamedTuple):
-    count: int  # rows
+    rows: int
     weight: float  # Σ w
     mean: np.ndarray
     variance: np.ndarray  # Σ w (x - mean)² / Σ w; exactly 0 for a constant column
@@ -22,7 +22,7 @@ class Spread(NamedTuple):
             step = max(_CELLS // size, 1)
             parts = [slice(start, start + step) for start in range(0, len(x), step)]
             mean = weights @ x / weight
-            squares = sum(weights[part] @ (x[part] - mean) ** 2 for part in parts)
+            squares = np.sum([weights[part] @ (x[part] - mean) ** 2 for part in parts], axis=0)
             largest = np.maximum(x.max(axis=0), -x.min(axis=0))
         else:
             each, largest = np.repeat(weights, np.diff(x.indptr)), np.zeros(size)
@@ -39,7 +39,7 @@ class Spread(NamedTuple):
         share, shift = other.weight / weight, other.mean - self.mean
         mean, largest = self.mean + share * shift, np.maximum(self.largest, other.largest)
         variance = (1 - share) * self.variance + share * other.variance + share * (1 - share) * shift**2
-        return Spread(self.count + other.count, weight, mean, _beyond_rounding(variance, mean), largest)
+        return Spread(self.rows + other.rows, weight, mean, _beyond_rounding(variance, mean), largest)
 
 
 def _beyond_rounding(variance: np.ndarray, mean: np.ndarray) -> np.ndarray:

@@ -57,8 +57,8 @@ class Workbook(GridTable):
 
 def _too_many_cells(origin: str) -> LimitError:
     return LimitError(
-        f"A sheet of {origin} spans more than the limit of {limits.SHEET_CELLS:,} cells. Delete any stray cell far "
-        "from the table (Ctrl+End goes to it), or save the sheet as CSV, which may have any size."
+        f"A sheet of {origin} spans more than the limit of {limits.SHEET_CELLS:,} cells. Delete any stray "
+        "cell far from the table (Ctrl+End goes to it), or save the sheet as CSV, which may have any size."
     )
 
 

@@ -13,6 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.figure import Figure
+from matplotlib.ticker import AutoLocator
 
 from truefit.errors import OptionError
 from truefit.report.cloud import MOST_DOTS, Cloud
@@ -97,6 +98,10 @@ def finish(ax: Axes, title: str, x: Axis, y: Axis, legend: Sequence[tuple[Artist
             axis.axis_date()
             axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=9))
             axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    if isinstance(ticks := ax.xaxis.get_major_locator(), AutoLocator):
+        labels = ax.xaxis.get_major_formatter().format_ticks(list(ticks()))
+        if max(map(len, labels), default=0) > 4:  # matplotlib leaves room for four digits
+            ticks.set_params(nbins=5)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="#e8e8e8", linewidth=0.6)
     ax.set_axisbelow(True)

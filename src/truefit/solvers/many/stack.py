@@ -28,8 +28,8 @@ def check_memory(matrices: int, columns: int, what: str) -> None:
     if (needed := 16 * matrices * columns**2) > limits.STACK_BYTES:
         raise LimitError(
             f"{what} of {columns:,} columns, counting every level and lower-order term, need "
-            f"{needed / 2**30:,.1f} GiB; the limit is {limits.STACK_BYTES >> 30} GiB. Use fewer terms or levels, or "
-            "fit a part of the data at a time."
+            f"{needed / 2**30:,.1f} GiB; the limit is {limits.STACK_BYTES >> 30} GiB. Use fewer terms "
+            "or levels, or fit a part of the data at a time."
         )
 
 

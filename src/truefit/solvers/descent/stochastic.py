@@ -18,6 +18,7 @@ from truefit.solvers.descent.updates import MASK, MEAN, MOVE, PULL, RIDGE, SQUAR
 _ADAM_STEPS = 64  # in an epoch, by default
 _DECAY_POWERS = {"adaptive": 0.0, "constant": 0.0, "sqrt": 0.5, "inverse": 1.0}
 _GROWTH = 1.25  # of an adaptive step, after an epoch that lowered the cost
+_RESTART = 1e-2  # of the gap at which Adam last started
 _BLOWN_UP = 100  # times the first cost
 
 
@@ -51,10 +52,20 @@ class Epochs:
         self.stale = float(np.abs(ridge - np.diag(ridge.diagonal())).sum(axis=1).max(initial=0))
 
         self.epoch, self.damping, self.longest = 0, 1.0, 0.0
-        self.patience = min(10_000, max(500, 500_000_000 // (count * (size + 1))))
+        self.patience = min(10_000, max(2_000, 500_000_000 // (count * (size + 1))))
         # Rows are rounded to float64, which no step can see beyond.
         self.floor = surface.rounding_cost(4e-16) or 1e-31 * start.gap
-        self.step = rule.step or self._chosen_step(start.gap)
+        self.step = self.current_step = rule.step or self._chosen_step(start.gap)
+        self.chosen_at = start.gap
+
+    def _choose_again(self, gap: float) -> None:
+        if not len(self.adam):
+            self.current_step = self._chosen_step(gap)
+        elif self.coordinates.surface.optimum.cost + self.floor < gap < _RESTART * self.chosen_at:
+            # Adam scales its steps by gradients that were far larger than they are now, so it starts afresh.
+            self.state[SQUARE], self.counts[1], self.damping = 0, 0, 1.0
+            self.current_step, self.chosen_at = self._chosen_step(gap), gap
+            self.adam[2] *= math.sqrt(_RESTART)
 
     def _chosen_step(self, gap: float) -> float:
         """For SGD, the γ that minimises the gap expected after n rows: gap exp(-2 n γ λmin) + γ C* tr(H)/2.
@@ -79,8 +90,9 @@ class Epochs:
         """One epoch."""
         rule, adaptive = self.rule, self.schedule == "adaptive"
         self.epoch += 1
-        step = self._chosen_step(point.gap) if adaptive and not (rule.step or len(self.adam)) else self.step
-        step *= self.damping / self.epoch ** _DECAY_POWERS[self.schedule]
+        if adaptive and not rule.step:
+            self._choose_again(point.gap)
+        step = self.current_step * self.damping / self.epoch ** _DECAY_POWERS[self.schedule]
         squares, steps = self.state[SQUARE].copy(), self.counts[1]
         move = self._run(point, step * self.coordinates.unit if len(self.adam) else step)
         end = self.coordinates.moved(point, move)

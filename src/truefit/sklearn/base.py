@@ -1,5 +1,6 @@
 """`LinearModel`: what all the estimators share."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -104,8 +105,8 @@ class LinearModel(RegressorMixin, BaseEstimator):
         except DataError:
             require_finite(self, x)
             raise
-        found = parts[0] if len(parts) == 1 else np.vstack(parts)
-        if np.isnan(found[0].min()):
+        found = parts[0] if len(parts) == 1 else np.hstack([part.T for part in parts]).T
+        if not math.isfinite(np.einsum("i->", found[0])):
             require_finite(self, x)
         coef, intercept = self._published
         found = found[0] if coef.ndim == 1 else found.T

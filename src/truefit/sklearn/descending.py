@@ -45,7 +45,8 @@ def alphas_for(system: System, penalty: Penalty, alphas: Any, eps: float) -> np.
         return np.sort(check_alphas(alphas, "alphas"))[::-1]
     if penalty.l1_share == 0:
         raise OptionError(
-            "Automatic alpha grid generation is not supported for l1_ratio=0. Pass a list as alphas."
+            "Automatic alpha grid generation is not supported for l1_ratio=0. Please supply a grid by "
+            "providing your estimator with the appropriate `alphas=` argument."
         )
     return alpha_grid(system, penalty, int(alphas), eps)
 
@@ -58,7 +59,8 @@ def dual_gap(system: System, step: Step, target: int = 0) -> float:
 def warn_if_stopped(steps: Sequence[Step]) -> None:
     if not all(step.converged for step in steps):
         warnings.warn(
-            "Objective did not converge. Raise max_iter, or leave it out to reach the optimum.",
+            "Objective did not converge. You might want to increase the number of iterations. Leave "
+            "max_iter out to reach the optimum.",
             ConvergenceWarning,
             stacklevel=2,
         )

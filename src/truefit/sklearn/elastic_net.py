@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import metadata_routing
 from sklearn.utils._param_validation import Interval
 
-from truefit.errors import OptionError, check_whole
+from truefit.errors import OptionError, check_choice, check_whole
 from truefit.sklearn import descending, solving
 from truefit.sklearn.fitted import Fitted
 from truefit.sklearn.incremental import Incremental
@@ -22,6 +22,9 @@ from truefit.sklearn.validation import (
 )
 from truefit.solvers.penalised.path import path
 from truefit.solvers.penalised.wide import system_of
+
+_ESTIMATOR_OPTIONS = ("tol", "max_iter", "copy_X", "random_state", "selection")
+_METHOD_OPTIONS = ("precompute", "Xy", "verbose", "check_input", "do_screening")
 
 
 def enet_path(
@@ -47,13 +50,16 @@ def enet_path(
         check_whole("alphas", alphas)
     if not 0 < eps < np.inf:
         raise OptionError(f"eps must be a positive number, not {eps!r}.")
-    for name in ("precompute", "Xy", "verbose", "check_input", "do_screening"):
-        options.pop(name, None)
-    model = ElasticNet(l1_ratio=l1_ratio, positive=positive).set_params(**options)
+    for name in options:
+        check_choice("option", name, (*_ESTIMATOR_OPTIONS, *_METHOD_OPTIONS))
+    settings = {name: value for name, value in options.items() if name in _ESTIMATOR_OPTIONS}
+    model = ElasticNet(l1_ratio=l1_ratio, positive=positive, **settings)
     check_parameters(model)
     rows = check_rows(model, X, y, sample_weight, True, True)
     if rows.y.ndim > 1:
         raise OptionError("path takes one target: truefit has no multi-task penalty. Pass a 1-D y.")
+    if coef_init is not None and np.shape(coef_init) != (len(rows.names),):
+        raise OptionError(f"coef_init must have one value for each of the {len(rows.names)} features.")
     require_valid_values(model, rows)
     system, penalty = system_of(rows.datasets(1, False)[0]), descending.penalty_of(l1_ratio, positive)
     alphas = descending.alphas_for(system, penalty, alphas, eps)

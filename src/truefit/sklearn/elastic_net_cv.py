@@ -107,7 +107,8 @@ class _PathCV(LinearModel):
         scores = np.array([fold_scores(folds, *each) for each in zip(penalties, grids, strict=True)])
         means = scores.mean(axis=2)
         ratio, place = np.unravel_index(means.argmin(), means.shape)
-        self.alpha_, self.mse_path_ = grids[ratio, place], np.squeeze(system.squares_to_user_units(scores))
+        self.alpha_ = float(grids[ratio, place])
+        self.mse_path_ = np.squeeze(system.squares_to_user_units(scores))
         self.alphas_ = grids if isinstance(self.alphas, Integral) and len(grids) > 1 else grids[0]
         if hasattr(self, "l1_ratio"):
             self.l1_ratio_ = ratios[ratio]
@@ -118,7 +119,7 @@ class _PathCV(LinearModel):
         part, steps = solving.penalised(system, penalties[ratio], [self.alpha_], stopping=stopping)
         descending.warn_if_stopped(steps)
         self.n_iter_, self.dual_gap_ = int(steps[0].iterations), descending.dual_gap(system, steps[0])
-        return [part]
+        return [solving.chosen_by(f"{scores.shape[2]}-fold cross-validation", part)]
 
 
 class LassoCV(_PathCV):

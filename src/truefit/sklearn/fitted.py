@@ -18,8 +18,10 @@ from truefit.sklearn.minimum_norm import METHOD
 from truefit.solvers.dispatch import resolve
 from truefit.solvers.penalised import Penalty
 from truefit.solvers.solution import Solution
-from truefit.sources.arrays import MatrixSource
+from truefit.sources.arrays import MatrixSource, is_sparse
 
+_BLAS_TARGETS = 8  # from here on a matrix product beats a sweep for each target
+_BLAS_ROWS = 2048
 _MINIMUM_NORM_NOTE = (
     "coef_ fits equally well, but shares each effect among the dependent columns so as to be shortest."
 )
@@ -64,14 +66,17 @@ class Fitted:
         return fitted * np.ldexp(1.0, columns.exponents[columns.predictors :, None]), exact
 
     def predict(self, x: Any) -> np.ndarray:
-        """[target, row], in the shifted basis; NaN where a row has one."""
+        """[target, row], in the shifted basis; not finite where a row is not."""
         design, units = self.measurement.design, self.measurement.moments.tally.units
+        weights, exact = self._predictor
+        if len(weights) >= _BLAS_TARGETS and self.recipe.degree == 1 and not (exact or self.recipe.sparse):
+            return _by_blas(x, units, weights.real)
         if self.recipe.sparse:
             from scipy.sparse import csr_array
 
             x = csr_array(x)
         batches = MatrixSource(x, self.recipe.others, {}, self.recipe.sparse).batches(())
-        parts = [encode(batch, design, response=False).combine(units, *self._predictor) for batch in batches]
+        parts = [encode(batch, design, response=False).combine(units, weights, exact) for batch in batches]
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 
     def _measurement_of(self, target: int) -> Measurement:
@@ -101,6 +106,19 @@ class Fitted:
             details = {**whole.details, "alpha": alpha}
             solution = replace(solution, method=penalty.describe(alpha), model_df=freedom, details=details)
         return Estimate(measurement, solution)
+
+
+def _by_blas(x: Any, units: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Σₖ weights[r, k] zₖ for z = (1, x 2⁻ᵉ - centre), shifting a band of rows at a time."""
+    columns, found = slice(1, 1 + x.shape[1]), np.empty((x.shape[0], len(weights)))
+    scales, centres = units[:, columns]
+    slopes, origin = (weights[:, columns] * scales).T, centres / scales
+    with np.errstate(invalid="ignore"):
+        for start in range(0, len(found), _BLAS_ROWS):
+            band, out = x[start : start + _BLAS_ROWS], found[start : start + _BLAS_ROWS]
+            np.matmul((band.toarray() if is_sparse(band) else band) - origin, slopes, out=out)
+            out += weights[:, 0]
+    return found.T
 
 
 def _restore(state: bytes) -> Fitted:

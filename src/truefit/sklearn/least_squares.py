@@ -66,6 +66,10 @@ class LinearRegression(Incremental):
                 )
         return [part for part, _ in found]
 
+    def _shaped(self, coef: np.ndarray, intercept: np.ndarray | None, rows: Rows) -> tuple[Any, Any]:
+        """Unlike the penalised models, it keeps the row of a y that is a single column."""
+        return coef[0] if rows.y.ndim == 1 else coef, super()._shaped(coef, intercept, rows)[1]
+
     def _first_part(self, attribute: str) -> Fitted:
         if not self._parts or not (self._parts[0].has_cross_products or self._wide_spectrum is not None):
             raise AttributeError(f"This LinearRegression has no attribute {attribute!r}.")

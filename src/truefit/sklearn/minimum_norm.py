@@ -1,14 +1,20 @@
 """Least squares that, among equally good slopes, takes the shortest in the user's units."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from truefit.core.kernels.linalg import add_into, multiply
 from truefit.core.problem import Problem
+from truefit.solvers.centred import Centred
 from truefit.solvers.least_squares import least_squares
-from truefit.solvers.penalised.ridge import input_noise
+from truefit.solvers.penalised.dual import ConjugateRidge
+from truefit.solvers.penalised.on_rows import OnRows
 from truefit.solvers.solution import Solution, user_coefficients
 
 METHOD = "minimum-norm least squares"
+_LSQR_STEPS = 5_000
+_ALIKE = 5  # columns whose lengths are within 2⁵ of each other may come in any order
 
 
 def minimum_norm(problem: Problem) -> Solution:
@@ -17,38 +23,67 @@ def minimum_norm(problem: Problem) -> Solution:
     The factorisation has decided the rank, free of units and offsets. t is found in float64 and applied in
     double-double, so it cannot disturb the fit, and each round finds what the last one rounded away.
     """
-    factorisation, columns = problem.factorisation, problem.columns
+    columns = problem.columns
     size, first = columns.predictors, int(columns.intercept)
-    if factorisation.rank == size:
+    if problem.factorisation.rank == size:
         return least_squares(problem)
     from scipy.linalg import qr, solve_triangular
 
-    aliased, exponents = np.flatnonzero(factorisation.aliased), columns.exponents[first:size]
+    ordered, places = _longest_first(problem)
+    factorisation, exponents = ordered.factorisation, columns.exponents[first:size]
+    both = np.hstack([factorisation.in_model[:, places], factorisation.in_basis])
+    residuals, null = both[size:].copy(), both[:size][factorisation.aliased]
     scales = np.ldexp(1.0, np.maximum(exponents.min() - exponents, -1000))
-    null = _clean_null_vectors(problem, aliased)[:, first:] * scales
-    # With its rows sorted and its columns pivoted, QR is accurate however the rows differ in size.
-    order = np.argsort(-np.abs(null).max(axis=0))
-    q, r, pivots = qr(null.T[order], mode="economic", pivoting=True)
-    both = np.hstack([factorisation.in_model[:, :size], factorisation.in_basis])
-    residuals, directions = both[size:].copy(), both[aliased[pivots]]
+    q, r = qr((null[:, first:size].real * scales).T, mode="economic")
     for _ in range(3):
-        t = solve_triangular(r, q.T @ (residuals[:, first:size].real * scales).T[order])
-        add_into(residuals, multiply(np.ascontiguousarray(-t.T, np.complex128), directions, False))
+        t = solve_triangular(r, q.T @ (residuals[:, first:size].real * scales).T)
+        add_into(residuals, multiply(np.ascontiguousarray(-t.T, np.complex128), null, False))
     coef = user_coefficients(columns, 0.0 - residuals[:, :size].real)
     return Solution(METHOD, coef, residuals[:, size:].copy(), factorisation.rss)
 
 
-def _clean_null_vectors(problem: Problem, aliased: np.ndarray) -> np.ndarray:
-    """N over the scaled columns, without the entries that only the rounding of the input put there.
+def shortest_slopes(system: OnRows, ridge: ConjugateRidge) -> np.ndarray:
+    """The same, [response, slope], for sparse rows too many to factorise.
 
-    In small enough units, such an entry would seem a cheap way to stand in for its column. Leaving column k
-    out of null vector j would miss by |Nⱼₖ| / √(XᵀX)⁻¹ₖₖ, for the columns before j.
+    LSQR in the user's units never leaves the row space, so it tends to the shortest solution. Uneven units
+    can stall it, so S, the conjugate gradients of `ridge` on the scaled columns, fits whatever it left.
     """
-    factorisation, size = problem.factorisation, problem.columns.predictors
-    null = factorisation.in_model[aliased, :size].real
-    root = factorisation.in_model[:size, :size].real * ~factorisation.aliased[:, None]
-    spreads = np.hypot.accumulate(np.abs(root), axis=0)[aliased]
-    misses = np.abs(null) / np.where(spreads > 0, spreads, np.inf)
-    noise = input_noise(problem, factorisation.in_basis[aliased])
-    floors = np.minimum(noise, misses.max(axis=1) / 2)
-    return null * ((misses > floors[:, None]) | factorisation.aliased)
+    from scipy.sparse.linalg import LinearOperator, lsqr
+
+    x, varies, exponents = system.x, system.squares > 0, system.exponents()[0]
+    scales = np.ldexp(1.0, exponents - exponents[varies].max()) * varies
+    shape = system.count, len(scales)
+    matrix = LinearOperator(
+        shape, lambda b: x.combination(b * scales), lambda r: x.products(r) * scales, dtype=float
+    )
+    slopes = scales * [lsqr(matrix, y, 0, 1e-15, 1e-15, 0, _LSQR_STEPS)[0] for y in system.y]
+    fitted = np.array([x.combination(each) for each in slopes])
+    # S(y) - S(fitted) in place of S(y - fitted), whose tolerance would lie below the rounding.
+    twin = ConjugateRidge(x, fitted, system.squares, np.zeros(len(scales)), ridge.chosen)
+    for response, residual in enumerate(system.y - fitted):
+        pull = x.products(residual)[varies]
+        if np.max(pull**2 / system.squares[varies]) > 1e-26 * system.totals[response]:
+            slopes[response] += ridge.slopes(0.0, response) - twin.slopes(0.0, response)
+    return slopes
+
+
+def _longest_first(problem: Problem) -> tuple[Problem, np.ndarray]:
+    """The problem with its columns by falling length in the user's units, and where each column went.
+
+    A dependent column is then a modest multiple of longer ones, so N is well conditioned. In another order,
+    the rounding of a long column could pass for a cheap way to stand in for a short one.
+    """
+    columns, centred = problem.columns, Centred(problem)
+    size, first = columns.predictors, int(columns.intercept)
+    squares = centred.gram.real.diagonal()[: centred.size]
+    lengths = np.log2(np.where(squares > 0, squares, np.nan)) / 2 + columns.exponents[first:size]
+    places = np.arange(len(columns.exponents))
+    if not np.fmax.reduce(lengths) - np.fmin.reduce(lengths) > _ALIKE:
+        return problem, places[:size]
+    places[first + np.argsort(-lengths, kind="stable")] = np.arange(first, size)
+    entries = np.column_stack([places[columns.places[:, 0]], columns.places[:, 1]])
+    moved = replace(columns, places=entries, exponents=columns.exponents[np.argsort(places)])
+    ordered = Problem(moved, problem.moments)
+    if ordered.factorisation.rank != problem.factorisation.rank:  # a column on the edge of its rounding
+        return problem, np.arange(size)
+    return ordered, places[:size]

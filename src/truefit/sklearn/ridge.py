@@ -65,6 +65,6 @@ class Ridge(Incremental):
         found = [
             ridge(group, alphas[own], self.positive) for group, own in zip(groups, rows.groups(), strict=True)
         ]
-        self.solver_ = "coordinate descent" if self.positive else "cholesky"
+        self.solver_ = self.solver if self.solver != "auto" else "lbfgs" if self.positive else "cholesky"
         self.n_iter_ = np.ones(targets, np.int32)
         return [part for part, _ in found]

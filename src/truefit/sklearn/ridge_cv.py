@@ -23,7 +23,7 @@ from truefit.errors import OptionError
 from truefit.sklearn.base import LinearModel
 from truefit.sklearn.fitted import Fitted
 from truefit.sklearn.ridge import Ridge
-from truefit.sklearn.solving import ridge
+from truefit.sklearn.solving import chosen_by, ridge
 from truefit.sklearn.validation import Rows, check_alphas, require_valid_values
 from truefit.solvers import penalised
 from truefit.solvers.penalised.leave_one_out import leave_one_out
@@ -126,7 +126,8 @@ class RidgeCV(LinearModel):
 
     def _left_out(self, system: System, data: Dataset, alphas: np.ndarray, rows: Rows) -> np.ndarray:
         """[alpha, target, row]: the weighted squared errors, or the predictions if there is a `scoring`."""
-        errors, weights = leave_one_out(system, data, _PENALTY, alphas), rows.weights
+        with np.errstate(invalid="ignore"):  # a single row leaves nothing to predict it from
+            errors, weights = leave_one_out(system, data, _PENALTY, alphas), rows.weights
         if weights is not None and (unused := weights == 0).any():
             every = np.zeros((*errors.shape[:2], len(weights)))
             every[..., ~unused], errors = errors, every
@@ -165,7 +166,11 @@ class RidgeCV(LinearModel):
 
     def _refit(self, systems: list[System], rows: Rows) -> list[Fitted]:
         alphas = np.broadcast_to(self.alpha_, rows.targets.shape[1])
-        return [ridge(system, alphas[group])[0] for system, group in zip(systems, rows.groups(), strict=True)]
+        method = "leave-one-out cross-validation" if self.cv is None else "cross-validation"
+        return [
+            chosen_by(method, ridge(system, alphas[group])[0])
+            for system, group in zip(systems, rows.groups(), strict=True)
+        ]
 
 
 def _scores(score: Callable[..., float], predictions: np.ndarray, rows: Rows, apart: bool) -> np.ndarray:

@@ -8,10 +8,12 @@ import numpy as np
 from truefit.engine.dataset import Dataset
 from truefit.engine.measurement import Measurement
 from truefit.sklearn.fitted import Fitted
-from truefit.sklearn.minimum_norm import METHOD, minimum_norm
+from truefit.sklearn.minimum_norm import METHOD, minimum_norm, shortest_slopes
 from truefit.solvers.penalised import Penalty, Ridge
+from truefit.solvers.penalised.dual import ConjugateRidge
 from truefit.solvers.penalised.fitting import fit_penalised
 from truefit.solvers.penalised.on_moments import OnMoments
+from truefit.solvers.penalised.on_rows import OnRows
 from truefit.solvers.penalised.path import EXACT, Step, Stopping
 from truefit.solvers.penalised.system import System
 from truefit.solvers.penalised.wide import is_wide, read_rows
@@ -47,8 +49,16 @@ def unpenalised(summed: Summed, positive: bool) -> tuple[Fitted, list[Step]]:
         return Fitted(summed, minimum_norm(summed.problem)), []
     system = as_system(summed)
     solution, steps = fit_penalised(system, Ridge(standardize=False, positive=positive), 0.0)
+    if isinstance(system, OnRows) and isinstance(solver := steps[0].ridge, ConjugateRidge):
+        slopes = shortest_slopes(system, solver)
+        solution = system.solution(METHOD, slopes, classical=False, model_df=solution.model_df)
     method = "non-negative least squares" if positive else METHOD
     return Fitted(system.measurement, replace(solution, method=method, details={})), steps
+
+
+def chosen_by(method: str, part: Fitted) -> Fitted:
+    """The fit, with a note for its summary on how alpha was chosen."""
+    return replace(part, solution=replace(part.solution, notes=(f"The penalty was chosen by {method}.",)))
 
 
 def ridge(summed: Summed, alphas: np.ndarray, positive: bool = False) -> tuple[Fitted, list[Step]]:

@@ -41,6 +41,8 @@ def _check_values(kind: Any, *values: Any) -> None:
 
 def check_alphas(alphas: Any, name: str, allow_zero: bool = True) -> np.ndarray:
     """One alpha or several, as a new 1-D array."""
+    if type(alphas) is float and 0 < alphas < np.inf:
+        return np.array([alphas])
     given = np.asarray(alphas, object).ravel()
     bounds = "left" if allow_zero else "neither"
     for at, alpha in enumerate(given):

@@ -66,9 +66,10 @@ def condition(root: np.ndarray) -> float:
     """‖RᵀR‖₂, by a few power iterations from the largest diagonal entry."""
     if root.size == 0:
         return 1.0
-    vector = root.T @ root[:, np.argmax(np.einsum("ij,ij->j", root, root))]
-    for _ in range(2):
-        vector = root.T @ (root @ (vector / np.linalg.norm(vector)))
+    vector = np.zeros(root.shape[1])
+    vector[np.argmax(np.einsum("ij,ij->j", root, root))] = 1
+    for _ in range(3):  # einsum, as BLAS would wake threads that then spin against ours
+        vector = np.einsum("ij,i->j", root, np.einsum("ij,j->i", root, vector / np.linalg.norm(vector)))
     return float(np.linalg.norm(vector))
 
 
@@ -78,8 +79,7 @@ def factorise(
     """Orthogonalise the working columns W z = M T z, whose input rounding is `noise`."""
     plain = len(working) == len(gram) == np.count_nonzero(working) and not (working.diagonal() - 1).any()
     products = gram if plain else cross_products(gram, working)
-    found = _orthogonalise_by_lapack(products, predictors, noise) if predictors > _LAPACK_SIZE else None
-    inverse, squares = found or orthogonalise(products, predictors, noise)
+    inverse, squares = orthogonalise_quickly(products, predictors, noise)
     in_model = multiply(inverse, mixing, False)
     in_basis = inverse if plain else multiply(inverse, working, False)
     aliased = squares[:predictors] == 0
@@ -88,6 +88,14 @@ def factorise(
         clear_aliased(both, np.flatnonzero(aliased))
         in_model, in_basis = both[:, : len(mixing)].copy(), both[:, len(mixing) :].copy()
     return Factorisation(in_model, in_basis, aliased, squares[predictors:])
+
+
+def orthogonalise_quickly(
+    gram: np.ndarray, predictors: int, noise: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`orthogonalise`, by LAPACK where that is faster and loses nothing."""
+    found = _orthogonalise_by_lapack(gram, predictors, noise) if predictors > _LAPACK_SIZE else None
+    return found or orthogonalise(gram, predictors, noise)
 
 
 def _orthogonalise_by_lapack(

@@ -7,8 +7,8 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from truefit.core.block import Block
-from truefit.core.factorisation import FLOAT64_CONDITION, condition
-from truefit.core.kernels.linalg import combine_rows, multiply, orthogonalise
+from truefit.core.factorisation import FLOAT64_CONDITION, condition, orthogonalise_quickly
+from truefit.core.kernels.linalg import combine_rows, multiply
 from truefit.core.moments import Moments
 from truefit.core.problem import Problem
 
@@ -62,18 +62,17 @@ def _pilot(block: Block, units: np.ndarray, predictors: int, rows: int) -> tuple
     Summing residuals from the guess in place of y removes the cancellation that R² near 1 causes.
     """
     responses, size = block.width - predictors, max(_PILOT_ROWS, 4 * predictors)
-    picker = np.zeros((1, len(block.layout.tile_columns)), np.complex128)
-    picker[0, predictors] = 1
-    sample = block.sample(size)
+    sample, kept = block.sample(size), [0, predictors]
     try:
-        distinct = len(np.unique(sample.combine(units, picker, False)))
+        response = replace(sample, table=block.table[kept]).columns(units.take(kept, 1))[0][1]
+        distinct = len(np.unique(response))
         if rows < 32 * size or sample.size < size:
             return np.zeros((responses, predictors)), distinct
         gram = sample.moments(units, exact=False).gram[: block.width, : block.width].copy()
     except ValueError:
         return None, 0  # an invalid row: the full pass will name the first one
     norms = np.sqrt(gram.diagonal().real)
-    inverse, squares = orthogonalise(gram, predictors, 1e-7 * norms)
+    inverse, squares = orthogonalise_quickly(gram, predictors, 1e-7 * norms)
     # A column that is constant in the sample says nothing; one that is collinear there nearly always is.
     independent = squares[:predictors] > 0
     if (norms[:predictors][~independent] > 0).any():

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,6 +22,18 @@ def _kernels_digest() -> str:
     return f"{digest:08x}"
 
 
+class _Cache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first load its whole compiler, which is a third of a small command's time.
+        rtsys.initialize(context)
+        with suppress(OSError):
+            return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a full disk costs the next run time, not this one its answer
+            super().save_overload(signature, compiled)
+
+
 def _compile(function: Function, **options: bool) -> Function:
     # numba watches only a kernel's own file. With the digest in the cache's name, an edit to the
     # arithmetic that it inlines cannot leave stale code behind.
@@ -29,7 +43,7 @@ def _compile(function: Function, **options: bool) -> Function:
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: template(tuple(map(numba.types.unliteral, args)), kws)
     with suppress(RuntimeError):  # no folder can be written: compile in each process
-        dispatcher.enable_caching()
+        dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
 

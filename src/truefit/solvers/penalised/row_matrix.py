@@ -33,9 +33,10 @@ class RowMatrix(NamedTuple):
 
     def combination(self, slopes: np.ndarray) -> np.ndarray:
         """X b."""
-        used = np.flatnonzero(slopes)
-        few = self.is_dense and 4 * len(used) < len(slopes)
-        total = slopes[used] @ self.stored[used] if few else self.stored.T @ np.ascontiguousarray(slopes)
+        if self.is_dense and 4 * len(used := np.flatnonzero(slopes)) < len(slopes):
+            total = slopes[used] @ self.stored[used]
+        else:
+            total = self.stored.T @ np.ascontiguousarray(slopes)
         return total - (self.pending @ slopes) * self.roots
 
     def gram(self, other: "RowMatrix") -> np.ndarray:

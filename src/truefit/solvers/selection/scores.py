@@ -41,7 +41,7 @@ def scores_until_worse(folds: Folds, penalty: Penalty, alphas: np.ndarray) -> np
     for at in range(0, len(alphas), _STAGE):
         scores = np.vstack([scores, _scores(folds, penalty, alphas[at : at + _STAGE], 0, FOR_SCORES, starts)])
         rise = Curve.of(scores[-_STAGE:] - scores[scores.mean(axis=1).argmin()])
-        if (rise.mse > rise.stderr).all() and rise.mse[-1] > 3 * rise.stderr[-1]:
+        if (rise.mse > np.minimum(2 * rise.stderr, 0.1 * scores.mean(axis=1).min())).all():
             break
     return scores
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import groupby
 
 import numpy as np
 
@@ -43,16 +42,14 @@ def leave_one_out(
         errors = np.array([dual.leave_one_out(alpha) for alpha in alphas])
     else:
         assert isinstance(system, OnMoments)
-        ridge, errors = (
-            system.ridge(l2, alphas, chosen),
-            np.empty((len(alphas), len(system.totals), system.count)),
-        )
+        errors = np.empty((len(alphas), len(system.totals), system.count))
         blocks = [encode(batch, system.measurement.design) for batch in data.batches()]
-        for low, group in groupby(np.argsort(alphas), lambda at: ridge.anchors[alphas[at]]):
-            places = list(group)
-            errors[places] = _errors(
-                system, ridge.anchor(low) if len(chosen) else None, alphas[places], blocks
-            )
+        waiting = np.argsort(alphas)
+        while len(waiting):  # each anchor takes a pass over the rows
+            anchor = Anchor(system.centred, l2, chosen, alphas[waiting[0]]) if len(chosen) else None
+            served = np.count_nonzero(alphas[waiting] <= (anchor.reach if anchor else np.inf))
+            places, waiting = waiting[:served], waiting[served:]
+            errors[places] = _errors(system, anchor, alphas[places], blocks)
     exponents = np.array([system.exponents(response)[1] for response in range(len(system.totals))])
     errors *= np.ldexp(1 / np.sqrt(system.measurement.moments.tally.weight_unit), exponents)[:, None]
     return errors

@@ -84,6 +84,11 @@ class Anchor:
         """μ and Q."""
         return np.linalg.eigh(self._penalty_root @ self._penalty_root.T)
 
+    @property
+    def reach(self) -> float:
+        """The largest α that it serves. The rounding of μ is in proportion to the largest μ, at most 1."""
+        return _REACH * self.alpha / max(self.spectrum[0].max(initial=0), 1e-100)
+
     def shrinkage(self, alpha: float) -> np.ndarray:
         return 1 / (1 + (alpha / self.alpha - 1 if alpha else 0) * self.spectrum[0])
 

@@ -185,7 +185,7 @@ class Estimate:
         Such a combination needs `exact=True` in `Block.combine`.
         """
         if not self.has_cross_products:
-            return False
+            return self.design.spec.recipe.sparse  # sparse columns are not shifted
         terms = combination.real[:, 1:] * self.measurement.moments.norms[1:]
         return bool(np.einsum("ij,ij->i", terms, terms).max(initial=0) > tolerated**2 * squares)
 

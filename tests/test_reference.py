@@ -66,7 +66,7 @@ def test_cases(shared, name, as_frame):
     case, data = case_named(shared, name)
     expect, new = case["expect"], shared / "cases" / case.get("predict", "")
     if as_frame or case.get("sparse") or case.get("dtype") == "float32":
-        data = pd.read_csv(data, float_precision="round_trip")
+        data = pd.read_csv(data)
         data = data.astype(np.float32) if case.get("dtype") == "float32" else data
     if "error" in expect:
         with pytest.raises(tf.TruefitError) as error:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, reduce
+from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -43,12 +43,6 @@ class Scratch(NamedTuple):
     counts: np.ndarray
 
 
-@cache
-def _fractions(count: int) -> np.ndarray:
-    # Multiples of the golden ratio spread evenly, yet never fall in step with periodic rows.
-    return np.sort(np.arange(1, count + 1) * 0.6180339887498949 % 1)
-
-
 def _aligned_zeros(rows: int, columns: int) -> np.ndarray:
     if rows * columns < 16_384:
         return np.zeros((rows, columns))
@@ -83,7 +77,8 @@ class Block:
 
     def sample(self, count: int) -> "Block":
         """About `count` rows, spread over the block."""
-        return self if self.size <= count else self.take((_fractions(count) * self.size).astype(np.int64))
+        places = np.sort(np.arange(1, count + 1) * tiles.GOLDEN % 1) * self.size
+        return self if self.size <= count else self.take(places.astype(np.int64))
 
     def reader(self, units: np.ndarray, rows: np.ndarray | None = None) -> tiles.Reader:
         chosen = rows if rows is not None else NO_ROWS if self.rows is None else self.rows
@@ -94,13 +89,12 @@ class Block:
 
     def scratch(self, exact: bool = True, rows: int = 0) -> Scratch:
         """Tiles of `rows` rows, by default as many as suit the cache."""
-        rows = rows or (512 if self.width <= 8 or (64 <= self.width < _BLAS_WIDTH and not exact) else 256)
+        width = self.width
+        rows = rows or (512 if width <= 8 or (64 <= width < _BLAS_WIDTH and not exact) else 256)
         # Spare columns absorb the overhang of register blocks; spare rows keep columns off one cache set.
-        shape = (self.width + 3, min(rows, -(-max(self.size, 1) // 8) * 8) + LANES)
-        ranges = np.empty((2, len(self.table)))
-        ranges[0], ranges[1] = np.inf, -np.inf
-        counts = np.zeros(tiles.FIRST_INVALID + 1)
-        counts[tiles.FIRST_INVALID] = np.inf
+        shape = (width + 3, min(rows, -(-max(self.size, 1) // 8) * 8) + LANES)
+        ranges, counts = np.empty((2, len(self.table))), np.empty(tiles.FIRST_INVALID + 1)
+        tiles.start_tally(ranges, counts)
         return Scratch(_aligned_zeros(*shape), _aligned_zeros(*shape), ranges, counts)
 
     def tally(self, units: np.ndarray, scratch: Scratch) -> Tally:
@@ -111,14 +105,8 @@ class Block:
 
     def choose_units(self) -> np.ndarray | None:
         """A centre and a power of two for each variable. None if no row is usable."""
-        units, tile = np.empty((2, len(self.table))), np.zeros((len(self.table) + 1, 32 + LANES))
-        counts = np.zeros(tiles.FIRST_INVALID + 1)
-        if self.size > 32:
-            rows = (_fractions(32) * self.size).astype(np.int64)
-            reader = self.reader(units, rows if self.rows is None else self.rows[rows])
-            if tiles.choose_units(reader, 32, tile, counts):
-                return units
-        return units if tiles.choose_units(self.reader(units), self.size, tile, counts) else None
+        units = np.empty((2, len(self.table)))
+        return units if tiles.choose_units(self.reader(units), self.size) else None
 
     def map_runs(
         self, function: Callable[[int, int], Result], row_work: float, per_thread: int = 4, align: int = 512
@@ -203,4 +191,4 @@ def _total(parts: Sequence[Moments]) -> Moments:
     for part in parts[1:]:
         add_into(gram, part.gram)
     mirror(gram)
-    return Moments(gram, reduce(Tally.merge, [part.tally for part in parts]))
+    return parts[0] if len(parts) == 1 else Moments(gram, reduce(Tally.merge, [part.tally for part in parts]))

@@ -9,6 +9,7 @@ from truefit.core.kernels.linalg import (
     add_into,
     clear_aliased,
     combine_rows,
+    is_identity,
     multiply,
     orthogonalise,
 )
@@ -31,11 +32,8 @@ class Factorisation:
     in_model: np.ndarray  # over the scaled model columns and responses, double-double
     in_basis: np.ndarray  # over the basis columns, double-double
     aliased: np.ndarray  # [column]
+    rank: int
     rss: np.ndarray  # [response], scaled
-
-    @property
-    def rank(self) -> int:
-        return len(self.aliased) - int(np.count_nonzero(self.aliased))
 
     @property
     def coefficients(self) -> np.ndarray:
@@ -77,17 +75,17 @@ def factorise(
     gram: np.ndarray, working: np.ndarray, mixing: np.ndarray, noise: np.ndarray, predictors: int
 ) -> Factorisation:
     """Orthogonalise the working columns W z = M T z, whose input rounding is `noise`."""
-    plain = len(working) == len(gram) == np.count_nonzero(working) and not (working.diagonal() - 1).any()
+    plain = is_identity(working)
     products = gram if plain else cross_products(gram, working)
     inverse, squares = orthogonalise_quickly(products, predictors, noise)
     in_model = multiply(inverse, mixing, False)
     in_basis = inverse if plain else multiply(inverse, working, False)
     aliased = squares[:predictors] == 0
-    if np.count_nonzero(aliased):
+    if lost := int(np.count_nonzero(aliased)):
         both = np.hstack([in_model, in_basis])
         clear_aliased(both, np.flatnonzero(aliased))
         in_model, in_basis = both[:, : len(mixing)].copy(), both[:, len(mixing) :].copy()
-    return Factorisation(in_model, in_basis, aliased, squares[predictors:])
+    return Factorisation(in_model, in_basis, aliased, predictors - lost, squares[predictors:])
 
 
 def orthogonalise_quickly(

@@ -7,9 +7,10 @@ import numpy as np
 
 from truefit.core.block import Layout
 from truefit.core.factorisation import Factorisation, factorise
-from truefit.core.kernels.expansion import rounding_noise, scatter
+from truefit.core.kernels.expansion import rounding_noise, scatter, unscale
 from truefit.core.kernels.linalg import combine_rows, eliminate, multiply
 from truefit.core.moments import Moments
+from truefit.errors import DataError
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +37,15 @@ class Columns:
         places, count = self.places[chosen] - (self.predictors, 0), len(self.exponents) - self.predictors
         return scatter(places, self.entries[chosen], count, len(self.layout.tile_columns))
 
-    def to_user_units(self, scaled: np.ndarray) -> np.ndarray:
+    def to_user_units(self, scaled: np.ndarray, checked: bool = False) -> np.ndarray:
         """Coefficients [response, column] of the scaled columns, in the user's units."""
-        exponents = self.exponents
-        with np.errstate(over="ignore", under="ignore"):
-            return np.ldexp(scaled, exponents[self.predictors :, None] - exponents[: self.predictors])
+        coef = np.array(scaled, np.float64, order="C", ndmin=2)
+        if not unscale(coef, self.exponents) and checked:
+            raise DataError(
+                "A coefficient is too large or too small for float64 in these units. Rescale the columns, or "
+                "use scale() or poly() in the formula."
+            )
+        return coef
 
 
 @dataclass(frozen=True, eq=False)

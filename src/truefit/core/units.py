@@ -8,9 +8,9 @@ from truefit.core.moments import Moments, Tally
 def in_range(moments: Moments) -> bool:
     """Whether no sum of squares overflowed, or came so near underflow that it lost digits."""
     squares = moments.gram.diagonal().real
-    if not squares.max() < 1e250:
+    if not sum(listed := squares.tolist()) < 1e250:  # for a few columns, lists are quicker than NumPy
         return False
-    if squares.min() > 1e-250:
+    if min(listed) > 1e-250:
         return True
     low, high = moments.tally.ranges
     return not ((squares[squares > 0] <= 1e-250).any() or (squares[: len(low)][low < high] == 0).any())

@@ -90,7 +90,7 @@ class Dataset:
             found = self.scan(step, Measurement.merge, extra)
             found = found if after is None else after.merge(found)
             if in_range(found.moments):
-                return found.settled()
+                return found if step.whole else found.settled()
             if not may_retry:
                 break
             step.units = units_from_ranges(found.moments.tally)

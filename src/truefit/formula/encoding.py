@@ -8,6 +8,7 @@ import numpy as np
 from truefit import limits
 from truefit.core.addresses import describe, readable, rounding_of
 from truefit.core.block import NO_CELLS, Block
+from truefit.core.kernels.tiles import describe_columns
 from truefit.errors import DataError, LimitError, suggest
 from truefit.formula.batch import MICROSECONDS_PER_DAY, Batch, Labels, MatrixColumns
 from truefit.formula.design import Design, design_of
@@ -82,12 +83,17 @@ def encode(
     wanted = spec.variables if response else spec.predictors
     owners, done = [], 0
     matrix = batch.columns if isinstance(batch.columns, MatrixColumns) else None
-    if matrix is not None and matrix.names == spec.recipe.others and not (spec.recipe.sparse or spec.factors):
+    if (
+        matrix is not None
+        and matrix.names
+        and matrix.names == spec.recipe.others
+        and not (spec.recipe.sparse or spec.factors)
+    ):
         # All of a matrix's columns at once: a small fit has no time to look at each.
         owners.append(x := readable(matrix.x))
         done = x.shape[1]
-        table[1 : done + 1], rounding[1 : done + 1] = describe(x), rounding_of(matrix.x)
-        table[1 : done + 1, 0] += np.arange(done) * x.strides[1]
+        table[1], rounding[1] = describe(x), rounding_of(matrix.x)
+        describe_columns(table, rounding, done, x.strides[1])
     for index in range(done, len(wanted)):
         variable = wanted[index]
         values = variable_values(variable, batch, spec)

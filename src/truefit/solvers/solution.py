@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from truefit.core.problem import Columns
-from truefit.errors import DataError
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +29,4 @@ class Solution:
 
 def user_coefficients(columns: Columns, scaled: np.ndarray) -> np.ndarray:
     """Coefficients of the scaled columns in the user's units, or an error if float64 cannot hold them."""
-    coef = columns.to_user_units(scaled)
-    sizes = np.abs(coef)
-    if not (sizes.max() < np.inf and (sizes.min() > 1e-305 or not scaled[sizes <= 1e-305].any())):
-        raise DataError(
-            "A coefficient is too large or too small for float64 in these units. Rescale the columns, or "
-            "use scale() or poly() in the formula."
-        )
-    return coef
+    return columns.to_user_units(scaled, checked=True)

@@ -90,3 +90,19 @@ def rounding_noise(
                 blur = _BLUR + relative[tile_columns[k]]
                 noise[j] += abs(working[j, k].real) * math.sqrt(gram[k, k].real) * blur
     return noise
+
+
+@kernel
+def unscale(coefficients: np.ndarray, exponents: np.ndarray) -> bool:
+    """Multiply coefficient [response, j] by 2^(e_response - eⱼ), in place. False if float64 cannot hold one.
+
+    With a single response, any number of rows may stand for it.
+    """
+    held, predictors = True, coefficients.shape[1]
+    for r in range(len(coefficients)):
+        for j in range(predictors):
+            scaled = coefficients[r, j]
+            value = math.ldexp(scaled, exponents[min(predictors + r, len(exponents) - 1)] - exponents[j])
+            coefficients[r, j] = value
+            held &= scaled == 0 or 1e-305 < abs(value) < np.inf
+    return held

@@ -134,3 +134,12 @@ def clear_aliased(rows: np.ndarray, aliased: np.ndarray) -> None:
         for r in range(j + 1, len(rows)):
             if rows[r, j].real != 0:
                 _subtract_row(rows, r, rows[r, j], rows, j, 0, rows.shape[1])
+
+
+@kernel
+def is_identity(matrix: np.ndarray) -> bool:
+    same = matrix.shape[0] == matrix.shape[1]
+    for j in range(len(matrix) if same else 0):
+        for k in range(len(matrix)):
+            same &= (matrix[j, k].real == (j == k)) & (matrix[j, k].imag == 0)
+    return same

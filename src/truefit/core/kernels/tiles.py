@@ -35,6 +35,8 @@ from truefit.core.kernels.simd import (
 
 FLOAT64, FLOAT32, INT64, INT32, INT16, INT8, UINT64, UINT32, UINT16, UINT8 = range(10)
 DTYPE_CODES = {np.dtype(name): code for code, name in enumerate("dfqihbQIHB")} | {np.dtype(bool): UINT8}
+_SAMPLE = 24
+GOLDEN = 0.6180339887498949  # its multiples spread evenly, yet never fall in step with periodic rows
 # Entries of a tally.
 USED, MISSING, ZERO_WEIGHT, CHECKSUM, LOG_WEIGHT, FIRST_INVALID = range(6)
 
@@ -141,8 +143,8 @@ def read(reader: Reader, start: int, count: int, tile: np.ndarray, tally: np.nda
     return used
 
 
-@kernel
-def choose_units(reader: Reader, size: int, tile: np.ndarray, tally: np.ndarray) -> bool:
+@leaf
+def _units_from_tile(reader: Reader, size: int, tile: np.ndarray, tally: np.ndarray) -> bool:
     """Fill `reader.units` from the first tile that has a usable row. False if there is none.
 
     A centre is the value nearest the mean. Being one of the data, it turns a constant column into
@@ -168,6 +170,35 @@ def choose_units(reader: Reader, size: int, tile: np.ndarray, tally: np.ndarray)
             units[1, v] = centre * units[0, v]
         return True
     return False
+
+
+@kernel
+def choose_units(reader: Reader, size: int) -> bool:
+    """Fill `reader.units` from a few of its `size` rows, or from the first usable ones. False if none is."""
+    tile, tally = np.zeros((len(reader.table) + 1, _SAMPLE + LANES)), np.zeros(FIRST_INVALID + 1)
+    sample = np.empty(min(size, _SAMPLE), np.int64)
+    for i in range(len(sample)):
+        at = i if size <= _SAMPLE else int((i + 1) * GOLDEN % 1 * size)
+        sample[i] = reader.rows[at] if len(reader.rows) else at
+    sampled = Reader(reader.table, sample, reader.cells, reader.units, reader.products)
+    return _units_from_tile(sampled, len(sample), tile, tally) or _units_from_tile(reader, size, tile, tally)
+
+
+@kernel
+def describe_columns(table: np.ndarray, rounding: np.ndarray, count: int, spacing: int) -> None:
+    """Given the first column of a matrix as variable 1, describe the others, `spacing` bytes apart."""
+    for v in range(2, count + 1):
+        table[v, 0], table[v, 1], table[v, 2] = table[v - 1, 0] + spacing, table[1, 1], table[1, 2]
+        rounding[v] = rounding[1]
+
+
+@kernel
+def start_tally(ranges: np.ndarray, tally: np.ndarray) -> None:
+    """Make these the ranges and the tally of no rows."""
+    for v in range(ranges.shape[1]):
+        ranges[0, v], ranges[1, v] = np.inf, -np.inf
+    for entry in range(len(tally)):
+        tally[entry] = np.inf if entry == FIRST_INVALID else 0.0
 
 
 @leaf

@@ -91,16 +91,6 @@ def reading(reader: Reader, rows: np.ndarray, units: np.ndarray) -> Reader:
     return Reader(reader.table, rows, reader.cells, units, reader.products)
 
 
-@routine
-def sample_units(reader: Reader, tile: np.ndarray, tally: np.ndarray) -> bool:
-    """`choose_units` from up to 16 rows spread over the reader's, or from all if those are unusable."""
-    rows = np.empty(min(len(reader.rows), 16), np.int64)
-    for i in range(len(rows)):
-        rows[i] = reader.rows[i * len(reader.rows) // len(rows)]
-    sampled = choose_units(reading(reader, rows, reader.units), len(rows), tile, tally)
-    return sampled or choose_units(reader, len(reader.rows), tile, tally)
-
-
 @leaf
 def _prefetch_rows(table: np.ndarray, rows: np.ndarray) -> None:
     """A group's rows lie scattered, and waiting for them one by one would cost more than the sums."""
@@ -119,14 +109,13 @@ def _measure(
     guess: np.ndarray,
     hi: np.ndarray,
     lo: np.ndarray,
-    unused_tally: np.ndarray,
     stack: Stack,
 ) -> None:
     for g in range(start, stop):
         own = reading(reader, reader.rows[bounds[g] : bounds[g + 1]], stack.units[g])
         gram, ranges, tally = stack.grams[g], stack.ranges[g], stack.counts[g]
         _prefetch_rows(own.table, own.rows[: hi.shape[1]])
-        sample_units(own, hi, unused_tally)
+        choose_units(own, len(own.rows))
         for last_try in (False, True):
             accumulate(own, sparse, 0, len(own.rows), True, guess, 0, hi, lo, ranges, tally, gram)
             if last_try or not _fit_scales(own.units, ranges):
@@ -141,8 +130,8 @@ def measure_runs(block: Block, design: Design, rows: np.ndarray, bounds: np.ndar
     reader, sparse = block.reader(np.empty((0, 0)), rows), block.sparse()
 
     def measure(start: int, stop: int) -> None:
-        hi, lo, _, counts = block.scratch()
-        _measure(reader, sparse, bounds, start, stop, NO_GUESS, hi, lo, counts, stack)
+        hi, lo, _, _ = block.scratch()
+        _measure(reader, sparse, bounds, start, stop, NO_GUESS, hi, lo, stack)
 
     in_runs(measure, len(bounds) - 1, len(rows) * block.width * (16 + 2 * block.width))
     if (invalid := stack.counts[:, FIRST_INVALID].min(initial=np.inf)) < np.inf:

@@ -14,10 +14,10 @@ from truefit.core.kernels import dd
 from truefit.core.kernels.compiled import kernel, leaf, routine
 from truefit.core.kernels.gram import Sparse, row_entries
 from truefit.core.kernels.simd import LANES, load, store
-from truefit.core.kernels.tiles import Reader, pack
+from truefit.core.kernels.tiles import Reader, choose_units, pack
 from truefit.solvers.many.lanes import PIECE, solve_piece, workspace
 from truefit.solvers.many.solving import Answers, Model, raw_columns, working_columns
-from truefit.solvers.many.stack import Stack, reading, sample_units
+from truefit.solvers.many.stack import Stack, reading
 
 
 @routine
@@ -130,7 +130,7 @@ def roll(
     while start < len(firsts):
         stop = _segment_end(firsts, ends, start)
         core = position = firsts[stop - 1]
-        sample_units(reading(reader, reader.rows[core : ends[start]], units), scratch.hi, scratch.counts)
+        choose_units(reading(reader, reader.rows[core : ends[start]], units), ends[start] - core)
         entries, exponents = raw_columns(model, units)
         working, mixing = working_columns(model, entries)
 

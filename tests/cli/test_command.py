@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shlex
 import subprocess
 import sys
 
@@ -206,3 +207,51 @@ def test_only_what_is_needed_is_imported(arguments, heavy):
     assert done.returncode == 0
     assert "truefit.cli" in imported
     assert not heavy & imported
+
+
+def test_headings_need_no_back_quotes(command):
+    table = pd.read_csv("houses.csv").rename(columns={"price": "Price (€)", "area": "floor area"})
+    table.to_csv("named.csv", index=False)
+    shown = json.loads(command("fit", "named.csv", "Price (€) ~ log(floor area) + rooms", "--json").out)
+    assert shown["coef"] == tf.fit("price ~ log(area) + rooms", "houses.csv").coef.tolist()
+
+
+@pytest.mark.parametrize("slip", ["--level 95", "-o t.doc", "--report r.pdf", "--plot p.png --plot-kind q"])
+def test_a_slip_in_an_output_option_writes_nothing(command, slip):
+    assert "Error:" in command("fit", "houses.csv", FORMULA, "--save", "m.json", *slip.split()).err
+    assert not os.path.exists("m.json")
+
+
+def test_swapped_arguments_are_named(command):
+    assert "The formula comes last" in command("fit", FORMULA, "houses.csv").err
+    assert "houses.csv is not a truefit model" in command("predict", "houses.csv", "m.json").err
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"), [("log(price) ~ area", "are of log(price)"), ("sold ~ area", "in days from 1970")]
+)
+def test_predict_names_the_scale_of_its_predictions(command, formula, words):
+    command("fit", "houses.csv", formula, "--save", "m.json")
+    assert words in command("predict", "m.json", "houses.csv").err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")
+def test_redirections_of_a_shell():
+    def shell(line):
+        return subprocess.run(f"{shlex.join(PROCESS)} {line}", shell=True, capture_output=True, text=True)
+
+    assert shell(f"fit houses.csv '{FORMULA}' --save m.json >&-").stderr.endswith("Wrote m.json\n")
+    assert "overwrite the input" in shell("predict m.json - -o houses.csv < houses.csv").stderr
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_termination_leaves_no_partial_file():
+    tf.fit(FORMULA, "houses.csv").save("m.json")
+    before = set(os.listdir())
+    script = (
+        "import os, signal, truefit.cli;"
+        "os.fsync = lambda file: signal.raise_signal(signal.SIGTERM);"
+        "truefit.cli.main()"
+    )
+    done = subprocess.run([sys.executable, "-c", script, "predict", "m.json", "houses.csv", "-o", "p.csv"])
+    assert (done.returncode, set(os.listdir())) == (143, before)

@@ -158,3 +158,8 @@ def test_text_and_json_load_no_heavy_library():
         "print({'rich', 'jinja2', 'polars', 'pandas', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_levels_that_look_alike_are_pointed_out():
+    data = {"y": [1, 2, 4, 3, 7, 5], "town": ["Bern", "bern", "Bern", "Chur", "Chur", "Chur"]}
+    assert "'Bern' and 'bern'" in " ".join(tf.fit("y ~ town", data).summary().split())

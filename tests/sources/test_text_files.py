@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.sources.reading import moment, read, row_numbers
-from truefit.errors import DataError, OptionError
+from truefit.errors import DataError, LimitError, OptionError
 from truefit.sources import open_source
 
 CLEAN = "size,city,sold\n1.5,Zürich,2024-01-31\n-20,Nîmes,2024-02-01\n,Zürich,2024-02-02\n"
@@ -86,6 +86,7 @@ def test_broken_files(text_file, content, message):
 
 
 SHOPS = "shop,x,y\na,1,10.5\nb,2,20\nc,4,31\nd,8,39\ne,3,12\n"
+TOWNS = "town,x,y\na,101,10.5\na,202,20\na,404,31.1\na,800,39\na,301,12\n"
 
 
 @pytest.mark.parametrize(
@@ -96,6 +97,10 @@ SHOPS = "shop,x,y\na,1,10.5\nb,2,20\nc,4,31\nd,8,39\ne,3,12\n"
         (SHOPS + "Total,17,101\n", 7),
         (SHOPS + "Average,3.6,22.5\nMax,8,39\n", 7),
         (SHOPS + "Yhteensä,18,112.5\n", 7),
+        (TOWNS + ",361.6,22.52\n", 7),
+        (TOWNS + ",1808,112.6\n,361.6,22.52\n", 7),
+        (TOWNS + ",361.6,113\n", 7),
+        (TOWNS + "a Ergebnis,1808,112.6\nb,1,2\nb,3,4\n", 7),
         (SHOPS + "North total,18,112.5\nf,1,2\n", 7),
         (SHOPS.replace("c,", "Subtotal,3,30.5\nc,"), 4),
         (SHOPS.replace("a,", "Total,18,112.5\na,"), 2),
@@ -114,6 +119,8 @@ def test_summary_rows_are_refused_wherever_their_label_is(text_file, content, ro
         SHOPS.replace("c,4,31", "Total,3,25"),
         SHOPS.replace("b,", "Average,") + "Average,3.6,22.5\n",
         "shop,x,y\nAverage,1,\n",
+        "x,y\n0,0\n5,0.101\n10,0.199\n15,0.302\n20,0.4\n50,1.002\n100,2.01\n",
+        "note,x,y\nok,1,5\nok,2,4\nok,3,1\nok,4,2\nok,5,3\n,3,3\n",
     ],
 )
 def test_categories_named_like_summaries_are_data(text_file, content):
@@ -171,3 +178,32 @@ def test_reference_files(shared):
         read(shared / "cases/stray_text.csv")
     sheet, text = (read(shared / "reference/r" / name, "MEDV") for name in ("boston_data.xlsx", "boston.csv"))
     assert sheet == text and len(text["MEDV"]) == 506
+
+
+def test_months_with_short_years_are_dates_unless_they_may_be_days(text_file):
+    months = text_file("m\nNov-24\nDec-24\nJan-25\n")
+    assert read(months)["m"] == [moment(2024, 11, 1), moment(2024, 12, 1), moment(2025, 1, 1)]
+    days = text_file("m\nJan-24\nJan-25\nJan-26\n")
+    with pytest.raises(DataError, match=r"row 2 .*a day or a year"):
+        read(days)
+    assert read(days, ("m", "label"))["m"] == ["Jan-24", "Jan-25", "Jan-26"]
+
+
+def test_a_first_line_of_millions_of_cells_is_refused(text_file):
+    with pytest.raises(LimitError, match="Is this a table"):
+        read(text_file("a," * 2_100_000))
+
+
+def test_a_column_of_the_wrong_kind_is_not_called_a_typo(text_file):
+    with pytest.raises(DataError, match="needs numbers here"):
+        read(text_file(SHOPS), ("shop", "number"))
+
+
+def test_a_date_may_start_with_its_weekday(text_file):
+    dates = text_file('d,x\n"Wednesday, January 31, 2024",1\nThu 1 Feb 2024,2\n"Friday, 2 February 2024",3\n')
+    assert read(dates)["d"] == [moment(2024, 1, 31), moment(2024, 2, 1), moment(2024, 2, 2)]
+
+
+def test_a_repeated_header_is_named(text_file):
+    with pytest.raises(DataError, match=r"row 7 .*repeated header"):
+        read(text_file(SHOPS + SHOPS), "x")

@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import signal
 import sys
 from importlib import import_module
 
@@ -16,6 +17,11 @@ _MODULES = {"fit": "fitting", "predict": "predicting", "compare": "comparing"}
 def main() -> None:
     # Importing numba makes half a million objects that all stay alive, so collecting them is wasted time.
     gc.set_threshold(500_000)
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # it was closed before the start
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+    # Leaving by an exception removes a half-written file.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -29,6 +35,7 @@ def run() -> None:
     try:
         try:
             name, given = parse(sys.argv[1:])
+            import_module("truefit.cli.terminal").announce_compiling()
             import_module(f"truefit.cli.{_MODULES[name]}").run(given)
         finally:
             sys.stdout.flush()

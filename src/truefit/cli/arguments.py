@@ -150,4 +150,6 @@ def parse(arguments: Sequence[str]) -> tuple[str, argparse.Namespace]:
     for flag in unknown:
         flags = (word.rstrip(",") for word in parser.format_help().split() if word.startswith("--"))
         parser.error(f"Unknown option {flag!r}. {suggest(flag.partition('=')[0], flags)}")
+    if name != "predict" and "~" not in given.formula:
+        parser.error(f'The formula comes last, in quotes, such as "price ~ area"; {given.formula!r} is none.')
     return name, given

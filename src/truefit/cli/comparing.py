@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from truefit.api import fit_dataset
-from truefit.cli.files import opened
+from truefit.cli.files import opened, with_names_quoted
 from truefit.cli.terminal import note
 from truefit.engine.binding import attach, bind_formula
 from truefit.engine.dataset import Dataset
@@ -55,7 +55,8 @@ def run(given: Namespace) -> None:
     check_whole("--seed", given.seed, 0)
     with opened(given, [given.plot]) as source:
         _, named = attach(source, weights=given.weights)
-        spec = bind_formula(given.formula, source, given.degree, given.interactions, named["weights"])
+        formula = with_names_quoted(given.formula, source)
+        spec = bind_formula(formula, source, given.degree, given.interactions, named["weights"])
         exact = fit_dataset(Dataset(source, spec))  # so that errors name the rows of the file
         data = _in_memory(Dataset(source, exact.estimate.design.spec))
     rows = _split(exact.estimate, data, given.test_size, given.seed)
@@ -152,8 +153,9 @@ def _theirs(model: Any, rows: Rows) -> Outcome:
     with warnings.catch_warnings(action="ignore"):
         held_out = fit(rows.train).predict(rows.x)
         seconds = _timed(partial(fit, slice(None)))[1]
+        fitted = model.predict(rows.x)
     coef = np.append(model.intercept_, model.coef_) if model.fit_intercept else model.coef_
-    return Outcome(coef, _mse(model.predict(rows.x), rows, np.ones_like(rows.train)), held_out, seconds)
+    return Outcome(coef, _mse(fitted, rows, np.ones_like(rows.train)), held_out, seconds)
 
 
 def _mse(predicted: np.ndarray, rows: Rows, chosen: np.ndarray) -> float:

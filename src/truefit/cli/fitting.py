@@ -6,9 +6,11 @@ from dataclasses import fields
 from typing import Any
 
 import truefit as tf
-from truefit.cli.files import opened
+from truefit.cli.files import opened, with_names_quoted
 from truefit.cli.terminal import note
 from truefit.errors import OptionError, check_choice
+from truefit.inference.distributions import t_critical
+from truefit.inference.tables import coefficient_table
 from truefit.model.options import make
 from truefit.sources import Source, write_table
 
@@ -23,15 +25,10 @@ _FOR_ONE_MODEL = (
 
 
 def run(given: Namespace) -> None:
-    check_choice("format", given.format, ("text", "markdown", "latex", "html"))
-    if given.plot is not None:
-        from truefit.report.plots.canvas import image_format
-
-        image_format(given.plot)
-    else:
-        _refuse(given, ("plot_kind",), "needs --plot")
+    _check_outputs(given)
     many = given.by or given.window is not None
     with opened(given, [given.plot, given.report, given.save, given.output]) as source:
+        given.formula = with_names_quoted(given.formula, source)
         result = _fit_many(given, source) if many else _fit_one(given, source)
         if not many:
             _write_files(result, given, source)
@@ -43,6 +40,28 @@ def run(given: Namespace) -> None:
         print(json.dumps(result.to_dict(**({} if many else levelled)), allow_nan=False))
     else:
         print(result.summary(given.format, **levelled))
+
+
+def _check_outputs(given: Namespace) -> None:
+    """A slip in these should show before a long fit, and before any file is written."""
+    check_choice("format", given.format, ("text", "markdown", "latex", "html"))
+    t_critical(given.level, 0)
+    if given.plot is not None:
+        from truefit.model.plotting import KINDS
+        from truefit.report.plots.canvas import image_format
+
+        image_format(given.plot)
+        check_choice("kind of plot", given.plot_kind or "fit", KINDS)
+    else:
+        _refuse(given, ("plot_kind",), "needs --plot")
+    if given.report is not None:
+        from truefit.model.reporting import check_report_name
+
+        check_report_name(given.report)
+    if given.output is not None:
+        from truefit.sources.writers import table_format
+
+        table_format(given.output)
 
 
 def _flag(name: str) -> str:
@@ -132,6 +151,4 @@ def _table(result: Any, given: Namespace) -> Any:
         return result.plain_table()
     if given.by:
         return result.plain_table(given.level)
-    from truefit.inference.tables import coefficient_table
-
     return coefficient_table(result.estimate, given.level)

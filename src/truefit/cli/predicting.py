@@ -12,7 +12,10 @@ from truefit.cli.terminal import note
 from truefit.errors import OptionError, check_choice
 from truefit.formula.batch import Batch
 from truefit.inference.intervals import extrapolated, interval_table, weights_column
+from truefit.model.description import response_name
 from truefit.model.fit import load
+from truefit.model.scales import check_scales
+from truefit.report.numbers import counted
 from truefit.sources import write_with_columns
 
 
@@ -25,8 +28,9 @@ def run(given: Namespace) -> None:
     if given.output is not None and os.path.realpath(given.output) == os.path.realpath(given.model):
         raise OptionError(f"Writing {given.output} would overwrite the model. Choose another name.")
     counts: Counter[str] = Counter()
+    estimate, weights = load(given.model).estimate, given.weights
     with opened(given, [given.output]) as source:
-        estimate, weights = load(given.model).estimate, given.weights
+        check_scales(estimate, source)
         fields = estimate.design.spec.predictor_fields
         with suppress(TypeError, ValueError):
             weights = weights if weights in source.names else float(weights)
@@ -46,10 +50,14 @@ def run(given: Namespace) -> None:
             raise OptionError("This model was fitted to a sparse matrix. Predict with it from Python.")
         rows = write_with_columns(source, fields, compute, given.output)
     if given.output is not None:
-        note(f"Wrote {rows:,} rows to {given.output}")
+        note(f"Wrote {counted(rows, 'row')} to {given.output}")
+    spec = estimate.design.spec
+    if (response := response_name(spec)) in spec.kinds:
+        note(f"The predictions of {response} are in days from 1970-01-01.")
+    elif spec.recipe.formula and response not in (name for name, _ in spec.fields):
+        note(f"The predictions are of {response}, as the formula has it.")
     if counts["missing"]:
-        note(
-            f"{counts['missing']:,} of {rows:,} rows have no prediction, as a value that it needs is missing."
-        )
+        cause = "is missing" if given.unseen == "error" else "is missing or is an unknown category"
+        note(f"{counts['missing']:,} of {rows:,} rows have no prediction, as a value {cause}.")
     if counts["outside"]:
         note(f"{counts['outside']:,} of {rows:,} rows lie outside the fitted range: see 'extrapolated'.")

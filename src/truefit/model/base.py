@@ -13,6 +13,7 @@ from truefit.engine.scan import scan
 from truefit.errors import OptionError, check_choice
 from truefit.inference.estimate import Estimate
 from truefit.model.options import DEFAULTS, Options
+from truefit.model.scales import check_scales
 from truefit.sources import Source
 from truefit.sources.arrays import Extended
 
@@ -74,7 +75,7 @@ class FitBase:
 
     def _open_new(self, new: Any, **reading: Any) -> Source:
         """Rows that need only the predictors: a table, a file, or a matrix with the columns in order."""
-        return open_predictors(new, self.estimate.design.spec, {}, reading)
+        return check_scales(self.estimate, open_predictors(new, self.estimate.design.spec, {}, reading))
 
     def _open_rows(self, data: Any, y: Any = None, weights: Any = None, **reading: Any) -> Dataset:
         """Rows with the response and weights too. After `fit_xy`, `data` is X with `y`, or (X, y)."""

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from truefit.engine.binding import beside_name
+from truefit.formula.design import Design
 from truefit.formula.spec import Spec
 from truefit.inference.estimate import Estimate
 from truefit.inference.tables import aliases, coefficient_table, metrics
 from truefit.report.summary import Description
+from truefit.sources.table import fold
 
 
 def response_name(spec: Spec) -> str:
@@ -55,7 +57,18 @@ def describe(estimate: Estimate, level: float = 0.95) -> Description:
         baselines,
         [name for name, kind in spec.fields if kind == "time"],
         solution.notes,
+        _lookalikes(design),
     )
+
+
+def _lookalikes(design: Design) -> list[list[str]]:
+    """The sets of a factor's levels that differ only in case or spacing, and so may be one category."""
+    alike: dict[tuple[int, str], list[str]] = {}
+    for number, levels in enumerate(design.levels):
+        for level in levels.values:
+            if isinstance(level, str):
+                alike.setdefault((number, fold(level)), []).append(level)
+    return [levels for levels in alike.values() if len(levels) > 1]
 
 
 def _leeway(estimate: Estimate) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from truefit.errors import OptionError
 from truefit.inference.estimate import Estimate
 from truefit.model.presentation import FitPresentation
+from truefit.model.scales import check_scales
 from truefit.solvers.dispatch import resolve
 
 
@@ -44,7 +45,9 @@ class Fit(FitPresentation):
                     f"A model with {reason} cannot be updated: that needs the old rows, which it does not "
                     "keep. Fit all the rows again."
                 )
-        measurement = self._open_rows(new_rows, y, weights, **reading).measure(after=old.measurement)
+        data = self._open_rows(new_rows, y, weights, **reading)
+        check_scales(old, data.source)
+        measurement = data.measure(after=old.measurement)
         solution = resolve(measurement, penalty=options.penalty, solver=options.solver)
         return replace(self, estimate=Estimate(measurement, solution, old.frequency))
 

@@ -37,14 +37,18 @@ _UNCHECKED = (
 )
 
 
-def write_report(estimate: Estimate, data: Dataset, path: str | os.PathLike[str]) -> None:
-    if not isinstance(path, str | os.PathLike):
-        raise OptionError('The report needs a file name, as in report(data, "report.html").')
-    refuse_overwriting(data.source, path)
+def check_report_name(path: str | os.PathLike[str]) -> None:
     if Path(path).suffix.lower() not in (".html", ".htm", ""):
         raise OptionError(
             f"The report is a web page, so end its name in .html, not as in {os.fspath(path)!r}."
         )
+
+
+def write_report(estimate: Estimate, data: Dataset, path: str | os.PathLike[str]) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise OptionError('The report needs a file name, as in report(data, "report.html").')
+    refuse_overwriting(data.source, path)
+    check_report_name(path)
     data.require_second_pass("A report")
     model, found = describe(estimate), survey(estimate, data)
     found.require_own_rows(estimate)

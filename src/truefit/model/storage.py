@@ -5,7 +5,9 @@ import json
 import math
 import os
 from collections.abc import Mapping
+from functools import partial
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +65,10 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Estimate, Options, bool]:
     try:
         _check_size(Path(path).stat().st_size, path)
         with open(path, "rb") as file:
-            content = json.loads(file.read(limits.MODEL_FILE_BYTES))
+            # Asking for the limit at once would reserve that much memory.
+            blocks = islice(iter(partial(file.read, 1 << 20), b""), 1 + (limits.MODEL_FILE_BYTES >> 20))
+            text = b"".join(blocks)
+        content = json.loads(text) if not text or set(text[:64]) & set(b"{[") else None
     except OSError as error:
         raise ModelFileError(f"Cannot read the model {path}: {error.strerror}. Check the path.") from None
     except TruefitError:

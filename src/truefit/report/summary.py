@@ -34,6 +34,7 @@ class Description(NamedTuple):
     baselines: Mapping[str, str]  # by factor
     times: Sequence[str]  # the columns that are dates
     notes: Sequence[str]  # from the solver
+    lookalikes: Sequence[Sequence[str]] = ()  # levels that differ only in case or spacing
 
 
 def summary(model: Description, most_terms: int | None = MOST_TERMS) -> list[Piece]:
@@ -132,6 +133,9 @@ def _notes(model: Description) -> Iterator[str]:
     if model.baselines:
         levels = listing(f"{factor} = {level}" for factor, level in model.baselines.items())
         yield f"Levels marked T. are compared with the baseline: {levels}."
+    if model.lookalikes:
+        sets = listing((" and ".join(map(repr, levels)) for levels in model.lookalikes), 4)
+        yield f"These count as separate categories, but differ only in case or spacing: {sets}."
     if model.times:
         yield f"Time in {listing(model.times)} is counted in days from 1970-01-01, so slopes are per day."
     if not model.classical:

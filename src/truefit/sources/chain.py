@@ -12,6 +12,7 @@ from truefit.errors import DataError
 from truefit.formula.batch import Field, Kind
 from truefit.sources.cells import Cells
 from truefit.sources.memory import MemoryTable
+from truefit.sources.percentages import check_scale, largest
 from truefit.sources.source import Source
 from truefit.sources.table import Piece, Reader, Table
 
@@ -60,6 +61,9 @@ class Chain(Reader):
         for number, table in enumerate(self._tables()):
             if isinstance(table, MemoryTable):
                 table.first_row = rows
+            for name in (name for name, kind in fields if kind == "number" and number and self.paths):
+                for one, other in ((table, self.first), (self.first, table)):
+                    check_scale(one, name, partial(largest, other, name), other.origin)
             for piece in table.pieces(fields, originals):
                 rows += piece.batch.size
                 known = self.rereadable and piece.done is not None

@@ -15,7 +15,14 @@ import numpy as np
 
 from truefit.formula.batch import Kind, Labels, Level
 from truefit.sources.cells import Cells
-from truefit.sources.dates import array_microseconds, as_datetime, iso_text, microseconds, read_date
+from truefit.sources.dates import (
+    SHORT_MONTH,
+    array_microseconds,
+    as_datetime,
+    iso_text,
+    microseconds,
+    read_date,
+)
 from truefit.sources.evidence import Evidence, Marks, is_absent
 from truefit.sources.numerals import BOOLEANS, MISSING, MISSING_LABELS, OTHER_MARK, read_numeral
 
@@ -168,6 +175,8 @@ class Converter:
                 return None
             _refuse_sheet_error(text)
             raise StrayCell("is not a date")
+        if not self.evidence.is_monthly and SHORT_MONTH.fullmatch(text):
+            raise BadCell("is ambiguous: its number may be a day or a year. Write the year with four digits")
         if self.dayfirst in moments:
             return moments[self.dayfirst]
         if self.dayfirst is not None:
@@ -197,7 +206,7 @@ class Converter:
         try:
             if self.kind == "number" and not self.unit and not _ZERO_PADDED.fullmatch(text):
                 return whole_as_int(_level(self._number_of_text(text)))
-            if self.kind == "time":
+            if self.kind == "time" and not SHORT_MONTH.fullmatch(text):
                 return _level(self._moment(text))
         except BadCell:
             pass  # any text will do as a category

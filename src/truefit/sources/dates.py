@@ -19,6 +19,9 @@ _CLOCK = re.compile(
     r" ?(?:(?P<offset>[-+]\d\d(?::?\d\d)?)|Z|UTC|GMT)?$",
     re.IGNORECASE,
 )
+_WEEKDAY = re.compile(
+    r"^(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? +", re.IGNORECASE
+)
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 # `first` and `second` are the day and the month, in an order that the text does not give.
 _CALENDARS = [
@@ -36,10 +39,14 @@ _CALENDARS = [
         r"(?P<month>[a-z]+)\.?[- ](?P<year>\d{4})",
     )
 ]
+# Spreadsheets write a month as Jan-25, but a day without its year looks the same.
+SHORT_MONTH = re.compile(r"(?P<month>[A-Za-z]{3,4})-(?P<year>\d\d)")
+_CALENDARS.append(SHORT_MONTH)
 
 
 def read_date(text: str) -> dict[bool, datetime]:
     """Every reading of stripped `text` as a moment, keyed by whether it takes the day to come first."""
+    text = _WEEKDAY.sub("", text)
     try:
         if _ISO.fullmatch(text):
             moment = datetime.fromisoformat(text)

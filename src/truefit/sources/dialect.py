@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from truefit import limits
-from truefit.errors import DataError
+from truefit.errors import DataError, LimitError
 from truefit.sources.dates import read_date
 from truefit.sources.layout import HEAD_ROWS, is_value
 
@@ -24,6 +24,8 @@ class OpenQuote(DataError):
 def find_delimiter(text: str) -> str | None:
     """The delimiter of the table that starts `text`, or None if it has one column."""
     head = "\n".join(text.split("\n", HEAD_ROWS)[:HEAD_ROWS])
+    if max(map(head.partition("\n")[0].count, _DELIMITERS)) > 2 * limits.WIDE_COLUMNS:
+        raise LimitError(f"The first line has more than {2 * limits.WIDE_COLUMNS:,} cells. Is this a table?")
     if stated := _STATED.match(head):
         return stated[1]
     lines = [line for line in _QUOTED.sub('"text"', head).split("\n") if line.strip()]

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import date, time, timedelta
+from functools import cached_property
 from numbers import Number
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from truefit.formula.batch import Kind
 from truefit.sources.cells import Cells, RawColumn
-from truefit.sources.dates import read_date
+from truefit.sources.dates import SHORT_MONTH, read_date
 from truefit.sources.numerals import BOOLEANS, MISSING, OTHER_MARK, read_numeral
 
 # The marks that may be taken for a decimal mark, and for a thousands mark, in a number like 1.234.
@@ -19,9 +20,9 @@ Marks = tuple[str | None, str | None]
 
 _SAMPLED_VALUES = 128
 _PATIENCE = 5_000  # after so many numbers like 1.234, none that settles the mark is likely to come
-# Text that starts with a word is no number or date, unless the word is a month or a currency.
+# Text that starts with a word is no number or date, unless the word is a month, a weekday or a currency.
 _MAY_BE_VALUE = re.compile(
-    r"[\W\d]|inf|jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec|[^\W\d]{1,3}(?:[^\w]|\d)"
+    r"[\W\d]|inf|jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec|[a-z]{3,6}day|tues|thur|[^\W\d]{1,3}(?:[^\w]|\d)"
 )
 
 
@@ -44,6 +45,7 @@ class Evidence:
         self.units: list[str] = []
         self.dayfirsts: list[bool] = []  # one for each date that only this order can explain
         self.doubtful_dates = 0
+        self.short_months: set[tuple[str, ...]] = set()  # the parts of each date like Jan-25
         self.texts: list[str] = []
         self.says_none = False  # missing among numbers, but otherwise a category
 
@@ -99,6 +101,8 @@ class Evidence:
             return "number"
         if not (moments := read_date(text)):
             return "text"
+        if short := SHORT_MONTH.fullmatch(lowered):
+            self.short_months.add(short.groups())
         if len(moments) == 1:
             self.dayfirsts.extend(moments)
         self.doubtful_dates += len(set(moments.values())) > 1
@@ -145,6 +149,12 @@ class Evidence:
     @property
     def dayfirst(self) -> bool | None:
         return _commonest(self.dayfirsts)
+
+    @cached_property
+    def is_monthly(self) -> bool:
+        """Whether Jan-25 is a month. A series of days would have more numbers than months."""
+        months, numbers = ({parts[side] for parts in self.short_months} for side in (0, 1))
+        return len(numbers) <= len(months)
 
     @property
     def in_doubt(self) -> bool:

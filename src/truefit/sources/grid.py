@@ -83,6 +83,8 @@ class GridTable(Table):
     def advice_on_row(self, row: int, value: str) -> str | None:
         if is_summary_label(value):
             return "If this is a total or average row, delete it."
+        if value.strip() in self.headings:
+            return "If this is a repeated header, delete the row."
         if self.head.size > 1 and row == self.head.row_numbers(np.array([0]))[0]:
             first = (cells[0] for cells in self.head.cells)
             if not any(map(is_value, first)):

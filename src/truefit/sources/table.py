@@ -85,6 +85,7 @@ class Table(Reader):
     origin = ""
     untyped = False  # text and workbooks, which leave the types of their columns to the reader
     delimiter: str | None = None  # of a text file
+    formats_percentages = False  # some cell may show 0.12 as 12%
 
     def __init__(self, headings: Sequence[str], options: ReadOptions) -> None:
         self.headings = headings  # one for each column; they may repeat or be empty
@@ -165,12 +166,12 @@ class Table(Reader):
             batch = Batch(columns, chunk.size, chunk.row_numbers, self.origin)
             for field, (place, kind) in zip(fields, wanted, strict=True):
                 try:
-                    columns[field] = self._typed(chunk.column(place), place, kind)
+                    columns[field] = self.typed(chunk.column(place), place, kind)
                 except BadCell as error:
                     raise DataError(self._complaint(error, batch, place, kind)) from None
             yield Piece(batch, chunk, self, chunk.done)
 
-    def _typed(self, column: RawColumn, place: int, kind: Kind) -> np.ndarray | Labels:
+    def typed(self, column: RawColumn, place: int, kind: Kind) -> np.ndarray | Labels:
         typed = column if isinstance(column, Cells) else convert_array(column, kind)
         return self.converter(place).convert(typed, kind) if isinstance(typed, Cells) else typed
 
@@ -182,9 +183,16 @@ class Table(Reader):
         if not isinstance(error, StrayCell):
             return complaint
         row = int(batch.row_numbers(np.array([error.position]))[0])
+        if advice := self.advice_on_row(row, value):
+            return f"{complaint} {advice}"
+        if self.converter(place).kind != kind:
+            wanted = "dates" if kind == "time" else "numbers"
+            return f"{complaint} The model needs {wanted} here. Check that this is the right column."
         term = name if name.isidentifier() else f"`{name}`"
-        advice = self.advice_on_row(row, value) or "Correct it, or leave it empty if it is missing."
-        return f"{complaint} {advice} If the column holds categories, write C({term}) in the formula."
+        return (
+            f"{complaint} Correct it, or leave it empty if it is missing. If the column holds categories, "
+            f"write C({term}) in the formula."
+        )
 
     def advice_on_row(self, row: int, value: str) -> str | None:
         """What to do about stray text, if its whole row looks out of place."""

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from truefit.sources.layout import is_value
+
 _TOTAL = "totals?|totaal|totale|totalt|sum|summe|gesamt|gesamtsumme|insgesamt|somme|suma|итого|合计|合計"
 _AVERAGE = "averages?|avg|mean|median|mittelwert|durchschnitt|moyenne|media|promedio"
 _LABEL = re.compile(
@@ -60,7 +62,7 @@ class Totals:
             for row in last:
                 if self._stands_apart(row, last[0], columns, place, numbers):
                     return row, place
-        return self._unlabelled(columns, numbers) if at_end else None
+        return self._unlabelled(columns, numbers, at_end)
 
     def _above(self, place: int, values: np.ndarray, row: int) -> tuple[float, int]:
         """The sum and the count of a column's values above `row`."""
@@ -108,19 +110,63 @@ class Totals:
         return 2 * sum(signs) > len(signs)
 
     def _unlabelled(
-        self, columns: Sequence[Sequence[Any]], numbers: Mapping[int, np.ndarray]
+        self, columns: Sequence[Sequence[Any]], numbers: Mapping[int, np.ndarray], at_end: bool
     ) -> tuple[int, int] | None:
-        """A last row that adds up every column is a total in any language."""
-        row = len(columns[0]) - 1
-        if row < 0 or len(numbers) < 2:
+        """A row that sums or averages the rows above it in every column is a summary in any language."""
+        if len(numbers) < 2:
             return None
+        size = len(columns[0])
+        rows, figures, record = np.arange(size), {}, np.zeros(size, bool)
         for place, values in numbers.items():
-            total, count = self._above(place, values, row)
-            if count < 5 or not values[row] or not abs(total - values[row]) <= 1e-9 * abs(total) < np.inf:
-                return None
-            if not np.nanmax(np.abs(values[:row]), initial=0) < abs(total):
-                return None
-        return row, next(iter(numbers))
+            known = ~np.isnan(values)
+            filled = np.where(known, values, 0)
+            totals = self._sums.get(place, 0.0) + np.cumsum(filled) - filled
+            counts = self._counts[place] + np.cumsum(known) - known
+            figures[place] = np.array([totals, totals / counts])
+            near = (np.abs(figures[place] - values) <= 0.5 + 1e-9 * np.abs(values)).any(axis=0)
+            rows = rows[near[rows] & (counts[rows] >= 5)]
+            record[1:] |= np.abs(filled[1:]) > np.maximum.accumulate(np.abs(filled))[:-1]
+        # A total is larger than all above it; an average is looked for only at the end.
+        for row in rows[record[rows] | (rows >= size - _LAST_ROWS * at_end)].tolist():
+            if _is_summary(row, at_end and row == size - 1, columns, numbers, figures):
+                return row, next(iter(numbers))
+        return None
+
+
+def _is_summary(
+    row: int,
+    last: bool,
+    columns: Sequence[Sequence[Any]],
+    numbers: Mapping[int, np.ndarray],
+    figures: Mapping[int, np.ndarray],
+) -> bool:
+    """Whether each number of a row is the sum or the mean in `figures`, and hardly by chance."""
+    ratios = []  # of each sum to the largest value in it
+    exact = sharp = True
+    for place, values in numbers.items():
+        (total, mean), shown = figures[place][:, row], values[row]
+        above = values[:row][~np.isnan(values[:row])]
+        most = np.abs(above).max(initial=0)
+        if abs(shown) > most > 0 and _rounds_to(total, shown):
+            ratios.append(abs(total) / most)
+        elif not _rounds_to(mean, shown):
+            return False
+        exact &= abs(total - shown) <= 1e-9 * abs(shown)
+        seen = np.unique(np.append(above, shown))
+        sharp &= len(seen) > 4 and shown not in above and 100 * _rounding(shown) < np.ptp(seen)
+    if last and len(ratios) == len(numbers) and (exact or max(ratios) > 3):
+        return True
+    # Doses such as 0, 5, 10, 15, 20, 50 add up by chance, and so does a response in proportion to them.
+    labels = (cells for place, cells in enumerate(columns) if place not in numbers)
+    return bool(sharp) and (
+        max(ratios, default=0) > 4 or any(_is_odd_one_out(cells, row) for cells in labels)
+    )
+
+
+def _is_odd_one_out(cells: Sequence[Any], row: int) -> bool:
+    """Whether a cell is the first gap in its column, or a new word in a column of recurring ones."""
+    cell, above = cells[row], set(cells[:row])
+    return row >= 5 and cell not in above and (cell == "" or (2 * len(above) <= row and not is_value(cell)))
 
 
 def _labelled_rows(cells: Sequence[Any]) -> list[int]:
@@ -146,7 +192,11 @@ def _run(values: np.ndarray) -> tuple[float, int]:
     return np.nansum(values), int(np.count_nonzero(~np.isnan(values)))
 
 
-def _rounds_to(exact: float, shown: float) -> bool:
-    """Whether `shown` is `exact` to as many decimals as it has."""
+def _rounding(shown: float) -> float:
+    """Half a unit in the last decimal that `shown` has."""
     decimals = next((places for places in range(9) if round(shown, places) == shown), 9)
-    return bool(abs(exact - shown) <= 0.5 * 10.0**-decimals + 1e-9 * abs(shown) < np.inf)
+    return 0.5 * 10.0**-decimals + 1e-9 * abs(shown)
+
+
+def _rounds_to(exact: float, shown: float) -> bool:
+    return bool(abs(exact - shown) <= _rounding(shown) < np.inf)

@@ -26,6 +26,7 @@ from truefit.sources.table import fold
 
 _DIMENSION = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
 _FILLED_CELL = re.compile(rb'c r="([A-Z]+)(\d+)"[^>/]*>\s*<(?!/)')
+_PERCENT_FORMAT = re.compile(rb'numFmtId="(?:9|10)"|formatCode="[^"]*%')
 
 
 class Workbook(GridTable):
@@ -36,6 +37,7 @@ class Workbook(GridTable):
         try:
             with open(path, "rb") as file:
                 is_ods = _check_size(file, origin)
+                self.formats_percentages = _formats_percentages(file)
                 file.seek(0)
                 book = CalamineWorkbook.from_filelike(file)  # by its content, whatever its extension
             rows, numbers = _filled_rows(_choose_sheet(book, options.sheet, origin, not is_ods), not is_ods)
@@ -81,6 +83,15 @@ def _check_size(file: IO[bytes], origin: str) -> bool:
                     if _spans_too_much(sheet):
                         raise _too_many_cells(origin)
         return "content.xml" in archive.namelist()
+
+
+def _formats_percentages(file: IO[bytes]) -> bool:
+    """Calamine gives no formats. Those of xlsx are easily found; other workbooks may have any."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return bool(_PERCENT_FORMAT.search(archive.read("xl/styles.xml")))
+    except (KeyError, RuntimeError, zipfile.BadZipFile):
+        return True
 
 
 def _spans_too_much(sheet: IO[bytes]) -> bool:

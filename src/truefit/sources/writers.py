@@ -34,6 +34,15 @@ class Style:
     decimal_comma: bool = False
 
 
+def table_format(destination: str | os.PathLike[str]) -> str:
+    suffix = Path(destination).suffix.lower()
+    if suffix not in (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ""):
+        raise OptionError(
+            f"Cannot write {os.fspath(destination)}: end its name in .csv, .tsv, .xlsx or .parquet."
+        )
+    return suffix
+
+
 def write_frames(
     frames: Iterable[pl.DataFrame], destination: str | os.PathLike[str] | None, style: Style
 ) -> None:
@@ -41,11 +50,7 @@ def write_frames(
     if destination is None:
         _print(_delimited(frames, style, tabs=False))
         return
-    suffix = Path(destination).suffix.lower()
-    if suffix not in (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ""):
-        raise OptionError(
-            f"Cannot write {os.fspath(destination)}: end its name in .csv, .tsv, .xlsx or .parquet."
-        )
+    suffix = table_format(destination)
     with write_atomically(destination) as path:
         if suffix == ".xlsx":
             _write_xlsx(frames, path, style)

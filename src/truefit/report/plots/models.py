@@ -98,6 +98,7 @@ def draw_cv(ax: Axes, table: Table, chosen: float) -> None:
     """The first column of `table` holds the candidates."""
     name = next(iter(table))
     x, mse, stderr = (np.asarray(table[column], float) for column in (name, "mse", "stderr"))
+    mse = np.where(np.isfinite(mse), mse, np.nan)
     band = ax.fill_between(x, mse - stderr, mse + stderr, color=BLUE, alpha=0.18, linewidth=0)
     (line,) = ax.plot(x, mse, color=BLUE, marker="o", markersize=5 if len(x) < 30 else 2.5)
     legend: Legend = [

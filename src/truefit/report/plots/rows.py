@@ -107,9 +107,12 @@ def draw_leverage(ax: Axes, cloud: Cloud, rank: int, named: Table) -> None:
         if bound[-1] < max(high, -low):
             lines = ax.plot(leverage, bound, leverage, -bound, color=RED, linewidth=1, linestyle=style)
             legend.append((lines[0], f"Cook's distance {distance}"))
-    for row, *point in zip(named["row"], named["leverage"], named["standardized"], strict=True):
-        side, shift = ("right", -4) if point[0] > right / 2 else ("left", 4)
-        ax.annotate(f"row {row}", tuple(point), (shift, 2), textcoords="offset points", ha=side, fontsize=8)
+    points = sorted(zip(named["standardized"], named["leverage"], named["row"], strict=True))
+    heights: list[float] = []
+    for y, x, row in points:
+        side, shift = ("right", -0.012) if x > right / 2 else ("left", 0.012)
+        heights.append(max(y, heights[-1] + 0.04 * (high - low)) if heights else y)  # so that none overlap
+        ax.text(x + shift * right, heights[-1], f"row {row}", ha=side, va="center", fontsize=8)
     ax.set(xlim=(0, right), ylim=(low, high))
     ax.xaxis.set_major_locator(MaxNLocator(6))
     finish(ax, "Residuals against leverage", Axis("leverage"), Axis("standardised residual"), legend)

@@ -187,7 +187,7 @@ class Table(Reader):
             return f"{complaint} {advice}"
         if self.converter(place).kind != kind:
             wanted = "dates" if kind == "time" else "numbers"
-            return f"{complaint} The model needs {wanted} here. Check that this is the right column."
+            return f"{complaint} The model needs {wanted} here. Check the column and its format."
         term = name if name.isidentifier() else f"`{name}`"
         return (
             f"{complaint} Correct it, or leave it empty if it is missing. If the column holds categories, "

@@ -83,6 +83,15 @@ def test_a_level_that_only_incomplete_rows_have_is_dropped():
     np.testing.assert_array_equal(m.predict({"g": ["a", "c", None]}, unseen="missing"), [np.nan, 6, np.nan])
 
 
+def test_a_column_called_intercept_has_a_name_of_its_own():
+    assert tf.fit("y ~ .", {"Intercept": X[:, 0], "y": Y}).terms == ["Intercept", "`Intercept`"]
+
+
+def test_the_column_that_groups_the_folds_is_no_predictor():
+    cv = tf.CrossValidation(groups="k")
+    assert tf.fit_xy({"a": X[:, 0], "k": X[:, 1]}, Y, penalty="lasso", cv=cv).terms == ["Intercept", "a"]
+
+
 def test_one_row():
     m = tf.fit_xy([2.0], [5.0])
     np.testing.assert_array_equal([*m.coef, *m.stderr, m.rank], [5, np.nan, np.nan, np.nan, 1])
@@ -115,6 +124,9 @@ def test_a_single_predictor_takes_bare_values():
         (lambda: tf.fit_xy(np.empty((0, 2)), []), "no rows"),
         (lambda: tf.fit("y ~ x", {"x": [], "y": []}), "no rows"),
         (lambda: tf.fit("y ~ x", {"x": [np.nan, 1], "y": [1, np.nan]}), "2 have a missing value"),
+        (lambda: tf.fit("y ~ x + z", {"x": [1, 2], "y": [1, 2], "z": [None, None]}), "'z' is empty"),
+        (lambda: tf.fit("y ~ x", {"x": Y, "y": Y}, cluster=["x", "y"]), "one column"),
+        (lambda: tf.fit_xy(sparse.csr_array(X * [1, 1e-200, 1]), Y), "'x1' has no value above"),
         (lambda: tf.fit_xy(X, Y, weights=np.zeros(700)), "700 have weight zero"),
         (lambda: tf.fit_xy(X, Y[1:]), "699 values.*700 rows"),
         (lambda: tf.fit("y ~ x", {"x": X[:, 0], "y": Y}, weights=[1, 2]), "2 values.*700 rows"),

@@ -92,6 +92,8 @@ def fit_xy(
     if cluster is not None:
         extras[cluster_name := beside_name("cluster")] = cluster
     source, columns = open_xy(X, extras, given, keep_sparse=degree == 1 and not interactions)
+    if folds and isinstance(folds.groups, str):
+        columns = tuple(name for name in columns if name != source.resolve(folds.groups))
     spec = bind_matrix(source, columns, (response,), _degree(degree), interactions, weights_name, intercept)
     return fit_dataset(Dataset(source, spec, frequency), options, folds, vcov, cluster_name, lags)
 

@@ -1,5 +1,7 @@
 """The float64 tier must be used when it is enough, and only then."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -10,21 +12,21 @@ from truefit.core.block import Block
 
 @pytest.fixture
 def exact_passes(monkeypatch):
-    """The sizes of the double-double passes made."""
+    """The sizes of the passes made wholly in double-double."""
     sizes, moments = [], Block.moments
 
-    def spy(block, units, exact=True, *args, **kwargs):
-        sizes.extend([block.size] * exact)
-        return moments(block, units, exact, *args, **kwargs)
+    def spy(block, units, *args, **kwargs):
+        sizes.extend([] if args or kwargs else [block.size])
+        return moments(block, units, *args, **kwargs)
 
     monkeypatch.setattr(Block, "moments", spy)
     return sizes
 
 
-def in_double_double(x, y, **options):
+def in_double_double(x, y, weights=None):
     """A stream is always summed in double-double."""
     table = {f"x{index}": column for index, column in enumerate(x.T)} | {"y": y}
-    return tf.fit("y ~ ." + ("" if options.get("intercept", True) else " - 1"), iter([table]))
+    return tf.fit("y ~ .", iter([table]), weights=weights)
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(150_001, 5), (60_000, 23), (3_000, 100), (1_500, 300)])
@@ -71,3 +73,27 @@ def test_many_columns_agree_with_qr(gap):
     np.testing.assert_allclose(m.coef, np.linalg.solve(r, q.T @ y), rtol=1e-7)
     np.testing.assert_allclose(m.stderr, m.sigma * np.linalg.norm(np.linalg.inv(r), axis=1), rtol=1e-9)
     np.testing.assert_allclose(m.predict(x), q @ (q.T @ y), atol=1e-9)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(150_001, 5), (60_000, 23), (3_000, 100), (1_500, 300)])
+@pytest.mark.parametrize("noise", [1e-6, 1e-12, 0])
+def test_near_perfect_fits_need_only_their_residuals_in_double_double(exact_passes, rows, columns, noise):
+    rng = np.random.default_rng(rows)
+    x, weights = rng.random((rows, columns)), rng.uniform(1, 2, rows) if columns == 23 else None
+    y = x[:, 1:] @ rng.normal(size=columns - 1) + noise * rng.normal(size=rows)
+    m = tf.fit_xy(x, y, weights=weights)
+    assert exact_passes == []
+    want = in_double_double(x, y, weights)
+    assert digits(m.coef[2:], want.coef[2:]) >= 15
+    np.testing.assert_allclose(m.coef[:2], want.coef[:2], rtol=1e-11, atol=1e-27)
+    assert m.mse == pytest.approx(want.mse, rel=1e-12, abs=1e-29 * columns)
+
+
+def test_many_levels_with_a_rare_baseline_keep_twelve_digits():
+    rng = np.random.default_rng(2)
+    levels = np.append(0, rng.integers(1, 400, 300_000))
+    y, counts = rng.normal(size=len(levels)) + levels, np.bincount(levels)
+    m = tf.fit("y ~ C(g)", {"y": y, "g": levels})
+    means = np.array([math.fsum(y[levels == level]) for level in range(400)]) / counts
+    assert digits(m.coef, [means[0], *(means[1:] - means[0])]) >= 14
+    assert digits(m.stderr / m.sigma, np.sqrt([1, *(1 + 1 / counts[1:])])) >= 12

@@ -23,6 +23,7 @@ NO_CELLS = np.empty((0, 0), np.int32)
 NO_GUESS = np.empty((0, 0))
 _NO_VALUES = np.empty(0)
 _BLAS_WIDTH = 1024 // LANES  # from here on BLAS beats our register tiles
+_BLAS_ROWS = 2048
 _THREAD_WORK = 4_000_000  # multiply-adds that repay waking a thread
 
 
@@ -121,32 +122,33 @@ class Block:
     def moments(
         self, units: np.ndarray, exact: bool = True, guess: np.ndarray = NO_GUESS, first: int = 0
     ) -> Moments:
-        """One pass, in double-double if `exact`.
+        """One pass, in double-double if `exact`. Runs start at whole tiles, so threads change no tile's sum.
 
-        In float64, the responses are replaced by their residuals from `guess`, and the dense rows of G
-        before `first` stay zero. Runs start at whole tiles, so the thread count changes no tile's sum.
+        With a `guess`, the responses are replaced by their residuals from it, and only their products can
+        be `exact`. The float64 rows of G before `first` stay zero.
         """
-        reader, sparse, width = self.reader(units), self.sparse(), self.width
-        size = len(self.layout.tile_columns)
-        use_blas = not exact and width - first >= _BLAS_WIDTH
-        step = 2048
+        reader, sparse, size = self.reader(units), self.sparse(), len(self.layout.tile_columns)
+        width = self.width
+        rounded = guess.shape[1] if exact else width  # the columns whose products are summed in float64
+        use_blas = rounded - first >= _BLAS_WIDTH
+        step = _BLAS_ROWS if use_blas else 512
 
         def measure(start: int, stop: int) -> Moments:
             gram = np.zeros((size, size), np.complex128)
-            scratch = self.scratch(exact, step if use_blas else 0)
+            scratch = self.scratch(rounded == 0, step if use_blas else 0)
             if not use_blas:
                 accumulate(reader, sparse, start, stop, exact, guess, first, *scratch, gram)
                 return Moments(gram, self.tally(units, scratch))
-            product = np.empty((width, width))
+            product = np.empty((rounded, rounded))
             for at in range(start, stop, step):
                 end, before = min(at + step, stop), scratch.counts[tiles.USED]
-                accumulate(reader, sparse, at, end, False, guess, width, *scratch, gram)
+                accumulate(reader, sparse, at, end, exact, guess, width, *scratch, gram)
                 if scratch.counts[tiles.USED] > before:
-                    tile = scratch.hi[:width, : end - at]
+                    tile = scratch.hi[:rounded, : end - at]
                     add_into(gram, np.matmul(tile, tile.T, out=product))
             return Moments(gram, self.tally(units, scratch))
 
-        work = (width - first) * width * (2 if exact else 0.5) + (400 if size > width else 0)
+        work = ((rounded - first) / 2 + 2 * (width - rounded)) * width + (400 if size > width else 0)
         per_thread = 4 if size < 400 else 1
         if use_blas:
             with single_threaded_blas(), np.errstate(all="ignore"):

@@ -1,5 +1,6 @@
 """Solving the normal equations XᵀWX β = XᵀWy by orthogonalising the columns, in order."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,7 @@ from truefit.core.threads import single_threaded_blas
 # float64 leaves 12 digits of (XᵀX)⁻¹ up to this condition number of the scaled XᵀX.
 FLOAT64_CONDITION = 1e4
 _LAPACK_SIZE = 160  # below this, double-double takes about a millisecond
+_THREADED_SIZE = 800  # from here on LAPACK's threads gain more than their spinning afterwards costs
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,18 +108,20 @@ def _orthogonalise_by_lapack(
     from scipy.linalg import lapack
 
     norms = np.sqrt(np.abs(gram.diagonal().real))
-    with single_threaded_blas(), np.errstate(all="ignore"):
+    with single_threaded_blas() if predictors < _THREADED_SIZE else nullcontext(), np.errstate(all="ignore"):
         # LAPACK sees the transpose, so its upper triangle is our lower one.
         upper, failed = lapack.dpotrf(gram[:predictors, :predictors].real.copy().T, overwrite_a=True)
         if failed:
             return None
-        lengths = upper.diagonal().copy()
         root = lapack.dtrtri(upper, overwrite_c=True)[0].T
-        scaled = root * norms[:predictors]
-        worst = condition(scaled)
+        worst = condition(root * norms[:predictors])
         blur = np.linalg.norm(noise[:predictors] / norms[:predictors])
-        if not (worst <= FLOAT64_CONDITION and blur * np.sqrt(worst) < 1):
+        if not (worst <= FLOAT64_CONDITION**2 and blur * np.sqrt(worst) < 1):
             return None
+        if worst > FLOAT64_CONDITION:
+            if 8 * np.count_nonzero(gram.real) > gram.size:
+                return None
+            root = _orthogonalised_again(root, gram[:predictors, :predictors].copy())
         inverse = np.zeros(gram.shape, np.complex128)
         inverse.real[:predictors, :predictors] = root
         residuals = inverse[predictors:]
@@ -130,4 +134,17 @@ def _orthogonalise_by_lapack(
             add_into(residuals, -step @ root)
     rss = rss - np.sum(step**2, axis=1)
     floor = RESOLUTION * np.abs(residuals.real) @ norms
-    return inverse, np.concatenate([lengths**2, np.where(rss > floor**2, rss, 0.0)])
+    return inverse, np.concatenate([root.diagonal() ** -2, np.where(rss > floor**2, rss, 0.0)])
+
+
+def _orthogonalised_again(root: np.ndarray, gram: np.ndarray) -> np.ndarray:
+    """R ← L⁻¹ R, where L Lᵀ = (R G) Rᵀ. With R G in double-double, R's error falls from u κ to u √κ.
+
+    That product is cheap only if G is mostly zeros, as it is for a factor with many levels.
+    """
+    from scipy.linalg import blas, lapack
+
+    projected = multiply(root.astype(np.complex128), gram, False).real.copy()
+    nearly_identity = blas.dtrmm(1.0, root.T, projected.T, trans_a=True, overwrite_b=True)
+    lower = lapack.dpotrf(nearly_identity, lower=True, overwrite_a=True)[0]
+    return np.asarray(blas.dtrsm(1.0, lower, root.T, side=True, lower=True, trans_a=True)).T

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from truefit.errors import FormulaError, check_whole
+from truefit.errors import FormulaError, OptionError, check_whole
 from truefit.formula.batch import Field
 from truefit.formula.expressions import Expression
 from truefit.formula.parser import parse, tokenize
@@ -21,10 +21,19 @@ def attach(source: Source, **options: Any) -> tuple[Source, dict[str, str | None
     for option, value in options.items():
         if value is None or isinstance(value, str):
             names[option] = value and source.resolve(value)
+        elif _are_columns(value, source):
+            raise OptionError(
+                f"{option} takes the name of one column, or a value for each row, not {value!r}."
+            )
         else:
             names[option] = name = beside_name(option)
             arrays[name] = value
     return Extended(source, arrays) if arrays else source, names
+
+
+def _are_columns(value: Any, source: Source) -> bool:
+    is_short = isinstance(value, list | tuple) and 0 < len(value) <= 3
+    return is_short and all(isinstance(item, str) and item in source.names for item in value)
 
 
 def beside_name(option: str) -> str:

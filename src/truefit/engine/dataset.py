@@ -14,8 +14,8 @@ from truefit.engine.measurement import Measurement, no_rows_message
 from truefit.engine.scan import Merge, RemoteSource, State, Step, fold, scan
 from truefit.errors import DataError, OptionError
 from truefit.formula.basis import check_size
-from truefit.formula.batch import Batch, Field, Labels
-from truefit.formula.encoding import check_frequencies, design_for, encode, numbers, values_of
+from truefit.formula.batch import Batch, Field
+from truefit.formula.encoding import check_frequencies, design_for, encode, is_missing, numbers, values_of
 from truefit.formula.expressions import Expression
 from truefit.formula.spec import Spec, build_spec
 from truefit.sources import Source
@@ -117,6 +117,11 @@ class _Measure:
             check_frequencies(batch, spec)
         if self.units is None:
             self.units = block.choose_units()
+        if self.units is None and self.whole and batch.size:
+            for name, _ in (field for field in spec.fields if is_missing(batch.columns[field]).all()):
+                raise DataError(
+                    f"Column {name!r} is empty, so no row is complete. Leave it out of the model."
+                )
         units = np.ones((2, len(block.table))) if self.units is None else self.units
         blocks = [block] if self.splitter is None else list(map(block.take, self.splitter(batch, position)))
         unweighted = None
@@ -144,7 +149,7 @@ def _spread(spec: Spec, expression: Expression, batch: Batch, _position: int) ->
     values = values_of(expression, batch, spec)
     used = np.isfinite(values)
     for column in map(batch.columns.__getitem__, spec.fields):
-        used &= column.codes >= 0 if isinstance(column, Labels) else ~np.isnan(column)
+        used &= ~is_missing(column)
     if spec.recipe.weights is not None:
         used &= numbers(batch, spec, spec.recipe.weights) > 0
     values = values[used]

@@ -61,7 +61,10 @@ class Design:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return (*(column.name for column in self.columns), *self.sparse_names)
+        names = [*(column.name for column in self.columns), *self.sparse_names]
+        if self.spec.intercept and INTERCEPT in names[1:]:
+            names[names.index(INTERCEPT, 1)] = f"`{INTERCEPT}`"  # a column of the user's
+        return tuple(names)
 
     @cached_property
     def terms(self) -> dict[str, list[int]]:
@@ -117,7 +120,7 @@ class Design:
         """
         signed: list[tuple[tuple[tuple[int, int], ...], int]] = [((), 1)]
         for factor, level in column.cell:
-            others = [(((factor, other),), -1) for other in range(1, len(self.levels[factor]))]
+            others = ((((factor, other),), -1) for other in range(1, len(self.levels[factor])))
             choices = [(((factor, level),), 1)] if level else [((), 1), *others]
             signed = [(cell + more, sign * flip) for cell, sign in signed for more, flip in choices]
         return signed

@@ -18,6 +18,7 @@ from truefit.formula.parts import Factor
 from truefit.formula.spec import Spec
 
 _ZERO = np.zeros(1)
+_LEAST_SPARSE = 1e-120  # sparse columns are not scaled
 
 
 def numbers(batch: Batch, spec: Spec, name: str) -> np.ndarray:
@@ -122,11 +123,15 @@ def encode(
     )
     if spec.recipe.sparse:
         assert matrix is not None
-        weights = _attach_sparse(block, batch, matrix, design, weights)
+        weights = _attach_sparse(block, batch, matrix, design, weights, response)
     if weights is not None:
         owners.append(readable(weights))
         table[0] = describe(owners[-1])
     return block
+
+
+def is_missing(column: np.ndarray | Labels) -> np.ndarray:
+    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
 
 
 def check_frequencies(batch: Batch, spec: Spec) -> None:
@@ -159,13 +164,28 @@ def _cells(batch: Batch, design: Design, weights: np.ndarray | None, unseen: str
 
 
 def _attach_sparse(
-    block: Block, batch: Batch, matrix: MatrixColumns, design: Design, weights: np.ndarray | None
+    block: Block,
+    batch: Batch,
+    matrix: MatrixColumns,
+    design: Design,
+    weights: np.ndarray | None,
+    fitting: bool,
 ) -> np.ndarray | None:
     """Give the block its CSR matrix. Returns the weights, made missing for rows with a missing value."""
     x = matrix.x
     indptr, indices = np.array(x.indptr, np.int64), np.array(x.indices, np.int64)
     values = np.require(x.data, np.float64, ["C", "W"])
     block.csr = (indptr, indices, values, design.basis.first_sparse)
+    sizes = np.abs(values)
+    if len(values) and sizes.min() > _LEAST_SPARSE and sizes.max() < np.inf:
+        return weights
+    largest = np.zeros(x.shape[1])
+    np.fmax.at(largest, indices, sizes)
+    for column in np.flatnonzero((largest > 0) & (largest <= _LEAST_SPARSE) & fitting)[:1]:
+        raise DataError(
+            f"The sparse column {matrix.names[column]!r} has no value above {_LEAST_SPARSE}, so its squares "
+            "would vanish. Rescale it, or pass X dense."
+        )
     bad = np.flatnonzero(~np.isfinite(values))
     if len(bad) == 0:
         return weights

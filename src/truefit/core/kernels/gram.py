@@ -42,7 +42,7 @@ def _add_float64(tile: np.ndarray, first: int, width: int, padded: int, gram: np
 
 
 @leaf
-def _add_exact(hi: np.ndarray, lo: np.ndarray, width: int, padded: int, gram: np.ndarray) -> None:
+def _add_exact(hi: np.ndarray, lo: np.ndarray, first: int, width: int, padded: int, gram: np.ndarray) -> None:
     """The same in double-double. The bias of a sum comes from Σ|a b| ≤ ‖a‖ ‖b‖."""
     norms = hi.shape[1] - 1  # each column keeps its norm in its last place
     for j in range(width):
@@ -50,7 +50,7 @@ def _add_exact(hi: np.ndarray, lo: np.ndarray, width: int, padded: int, gram: np
         for i in range(0, padded, LANES):
             squares = fma(load(hi, j, i), load(hi, j, i), squares)
         hi[j, norms] = math.sqrt(lane_sum(squares))
-    for j in range(width):
+    for j in range(first, width):
         for k in range(0, j + 1, 3):
             reach = 3 * hi[j, norms]
             bias = (reach * hi[k, norms], reach * hi[k + 1, norms], reach * hi[k + 2, norms])
@@ -112,15 +112,23 @@ def _add_sparse(
 
 
 @leaf
-def _subtract_guess(tile: np.ndarray, guess: np.ndarray, count: int) -> None:
+def _subtract_guess(hi: np.ndarray, lo: np.ndarray, guess: np.ndarray, count: int, exact: bool) -> None:
     """Replace each response by its residual y - Σₖ guess[k] zₖ. The responses follow those columns."""
     predictors = guess.shape[1]
     for r in range(len(guess)):
-        for k in range(0, predictors, 2):
+        y = predictors + r
+        for k in range(predictors if exact else 0):
+            minus = -guess[r, k]
+            for i in range(0, count, LANES):
+                rest = dd.add_product(
+                    (load(hi, y, i), load(lo, y, i)), (load(hi, k, i), load(lo, k, i)), minus
+                )
+                store(hi, y, i, rest[0])
+                store(lo, y, i, rest[1])
+        for k in range(0, 0 if exact else predictors, 2):
             a, b = -guess[r, k], -guess[r, k + 1] if k + 1 < predictors else 0.0
             for i in range(0, count, LANES):
-                rest = fma(load(tile, k, i), a, load(tile, predictors + r, i))
-                store(tile, predictors + r, i, fma(load(tile, k + 1, i), b, rest))
+                store(hi, y, i, fma(load(hi, k + 1, i), b, fma(load(hi, k, i), a, load(hi, y, i))))
 
 
 @kernel
@@ -138,17 +146,20 @@ def accumulate(
     tally: np.ndarray,
     gram: np.ndarray,
 ) -> None:
-    """Add rows start..stop to G, a tile at a time. In float64, dense rows of G before `first` are skipped."""
+    """Add rows start..stop to G, a tile at a time.
+
+    If `exact`, the rows of G past the columns of `guess` are summed in double-double. The other dense rows
+    are summed in float64, or skipped if before `first`.
+    """
     width, step = len(reader.table) + len(reader.products), hi.shape[1] - LANES
     for at in range(start, stop, step):
         count = min(step, stop - at)
         if pack(reader, at, count, exact, hi, lo, ranges, tally) == 0:
             continue
         padded = -(-count // LANES) * LANES
+        _subtract_guess(hi, lo, guess, count, exact)
+        _add_float64(hi, first, guess.shape[1] if exact else width, padded, gram)
         if exact:
-            _add_exact(hi, lo, width, padded, gram)
-        else:
-            _subtract_guess(hi, guess, count)
-            _add_float64(hi, first, width, padded, gram)
+            _add_exact(hi, lo, guess.shape[1], width, padded, gram)
         if len(gram) > width:
             _add_sparse(reader, sparse, at, count, hi, lo, gram)

@@ -19,7 +19,7 @@ from truefit.core.threads import single_threaded_blas
 # float64 leaves 12 digits of (XᵀX)⁻¹ up to this condition number of the scaled XᵀX.
 FLOAT64_CONDITION = 1e4
 _LAPACK_SIZE = 160  # below this, double-double takes about a millisecond
-_THREADED_SIZE = 800  # from here on LAPACK's threads gain more than their spinning afterwards costs
+_THREADED_SIZE = 2_500  # below this, LAPACK's threads gain little, and lose much if a core is busy
 
 
 @dataclass(frozen=True, eq=False)

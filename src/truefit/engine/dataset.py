@@ -118,7 +118,7 @@ class _Measure:
         if self.units is None:
             self.units = block.choose_units()
         if self.units is None and self.whole and batch.size:
-            for name, _ in (field for field in spec.fields if is_missing(batch.columns[field]).all()):
+            for name, _ in (each for each in spec.fields if is_missing(batch.columns[each]).all()):
                 raise DataError(
                     f"Column {name!r} is empty, so no row is complete. Leave it out of the model."
                 )

@@ -112,6 +112,42 @@ def test_dask_frames(client, formula):
     np.testing.assert_array_equal(m.predict(frame), m.predict(DATA))
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"penalty": tf.Lasso(0.01)},
+        {"penalty": tf.Lasso()},
+        {"degree": "auto"},
+        {"penalty": tf.Ridge(), "cv": tf.CrossValidation(groups="h")},
+        {"penalty": tf.Ridge(), "cv": tf.CrossValidation(ordered=True)},
+    ],
+)
+def test_dask_penalties_and_cross_validation(client, options):
+    got, want = (
+        tf.fit("y ~ year + x + g", data, weights="w", **options)
+        for data in (dd.from_pandas(DATA, npartitions=7), DATA)
+    )
+    assert_same(got, want)
+    if "cv" in want.details:
+        np.testing.assert_allclose(got.details["cv"]["mse"], want.details["cv"]["mse"], rtol=1e-10)
+
+
+def test_dask_needs_the_groups_of_folds_as_a_column(client):
+    with pytest.raises(OptionError, match="name of a column"):
+        cv = tf.CrossValidation(groups=DATA.h)
+        tf.fit("y ~ year", dd.from_pandas(DATA, npartitions=2), degree="auto", cv=cv)
+
+
+@pytest.mark.parametrize("formula", FORMULAS[:3])
+def test_dask_groups(client, formula):
+    got, want = (
+        tf.fit_groups(formula.replace("h:x", "x"), data, by="h", weights="w")
+        for data in (dd.from_pandas(DATA, npartitions=7), DATA)
+    )
+    assert (got.groups, got.terms) == (want.groups, want.terms)
+    np.testing.assert_allclose([got.coef, got.stderr], [want.coef, want.stderr], rtol=1e-11)
+
+
 def test_dask_arrays(client):
     x, y = DATA[["year", "x"]].to_numpy(), DATA.y.to_numpy()
     m = tf.fit_xy(da.from_array(x, chunks=(70, 1)), da.from_array(y, chunks=200), degree=3, weights=DATA.w)

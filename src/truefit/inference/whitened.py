@@ -104,7 +104,7 @@ class Whitened:
 
     def __init__(self, estimate: Estimate, batch: Batch) -> None:
         self.estimate, self.size = estimate, batch.size
-        self.block = encode(batch, estimate.design)
+        self.block = encode(batch, estimate.design, unseen="missing")  # a level of incomplete rows only
         spec, residual = estimate.design.spec, estimate.solution.residual[:1]
         whitener = estimate.problem.factorisation.whitener if estimate.solution.classical else residual[:0]
         self.rank, self.length = len(whitener), run_length(len(whitener))

@@ -114,10 +114,19 @@ class RidgeCV(LinearModel):
         results = each[0] if len(each) == 1 else np.concatenate(each, axis=1)
         apart = self.alpha_per_target and results.shape[1] > 1
         if self.scoring is None:
-            scores = -results.mean(axis=2 if apart else (1, 2))
+            # Squares are compared in units of y, in which they can neither overflow nor vanish.
+            unit = np.ldexp(1.0, max(system.exponents()[1] for system in systems))
+            results /= unit
+            scores = -np.square(results, out=results).mean(axis=2 if apart else (1, 2))
         else:
             scores = _scores(partial(self._scorer(), _Given(), **params), results, rows, apart)
         best = np.nan_to_num(scores, nan=-np.inf).argmax(axis=0)
+        if self.scoring is None:
+            with np.errstate(over="ignore"):
+                scores, results = (
+                    scores * unit * unit,
+                    results * unit * unit if self.store_cv_results else results,
+                )
         self.alpha_ = alphas[best] if apart else float(alphas[best])
         self.best_score_ = scores[best, np.arange(len(best))] if apart else float(scores[best])
         if self.store_cv_results:
@@ -125,14 +134,14 @@ class RidgeCV(LinearModel):
         return self._refit(systems, rows)
 
     def _left_out(self, system: System, data: Dataset, alphas: np.ndarray, rows: Rows) -> np.ndarray:
-        """[alpha, target, row]: the weighted squared errors, or the predictions if there is a `scoring`."""
+        """[alpha, target, row]: the weighted errors, or the predictions if there is a `scoring`."""
         with np.errstate(invalid="ignore"):  # a single row leaves nothing to predict it from
             errors, weights = leave_one_out(system, data, _PENALTY, alphas), rows.weights
         if weights is not None and (unused := weights == 0).any():
             every = np.zeros((*errors.shape[:2], len(weights)))
             every[..., ~unused], errors = errors, every
         if self.scoring is None:
-            return np.square(errors, out=errors)
+            return errors
         if weights is None:
             return rows.y.T - errors
         predictions = rows.y.T - errors / np.sqrt(np.where(unused, 1, weights))
@@ -193,11 +202,11 @@ def _r2_of_folds(
         return None
     folds, shares = given_folds(data, pairs), []
     for target, y in enumerate(rows.targets.T):
-        held_out = [(y[test].astype(np.float64) - y[test[0]], weights[test]) for _, test in pairs]
+        scaled = np.ldexp(y.astype(np.float64), -folds.system.exponents(target)[1])  # as the scores are
+        held_out = [(scaled[test] - scaled[test[0]], weights[test]) for _, test in pairs]
         with np.errstate(invalid="ignore"):
             variances = np.array([np.cov(values, aweights=w, ddof=0) for values, w in held_out])
         if not (variances > 0).all():
             return None
-        errors = fold_scores(folds, _PENALTY, alphas, target)
-        shares.append(folds.system.squares_to_user_units(errors, target) / variances)
+        shares.append(fold_scores(folds, _PENALTY, alphas, target) / variances)
     return folds.system, 1 - np.mean(shares, axis=(0, 2))

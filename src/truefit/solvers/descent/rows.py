@@ -128,7 +128,7 @@ class Rows:
         self.held = list(self._blocks()) if data.source.in_memory else None
 
     def _blocks(self) -> Iterator[Block]:
-        return (encode(batch, self.design) for batch in self.data.batches())
+        return (encode(batch, self.design, unseen="missing") for batch in self.data.batches())
 
     def _order(self, size: int) -> np.ndarray:
         return np.arange(size) if self.generator is None else self.generator.permutation(size)

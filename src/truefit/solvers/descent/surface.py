@@ -119,6 +119,7 @@ class Surface:
         return -multiply(directions, pull, True)[:, 0].real / self.weight
 
     def rounding_cost(self, unit: float) -> float:
-        """The cost of a relative error `unit` in each term of the best residual."""
-        terms = np.abs(self.optimum.residual[0, : self.basis_size].real) @ self.problem.moments.norms
-        return float(unit * terms) ** 2 / (2 * self.weight)
+        """The cost of a relative error `unit` in each term of the best residual; 0 if it has none."""
+        vectors = np.vstack([self.optimum.residual, self.columns[-1]])[:, : self.basis_size]
+        terms, response = np.abs(vectors.real) @ self.problem.moments.norms
+        return float(unit * terms) ** 2 / (2 * self.weight) if terms > 1e-20 * response else 0.0

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truefit import limits
 from truefit.core.block import NO_GUESS, Block
 from truefit.core.kernels import dd
 from truefit.core.kernels.compiled import kernel, leaf, routine
@@ -16,21 +15,11 @@ from truefit.core.kernels.simd import prefetch
 from truefit.core.kernels.tiles import FIRST_INVALID, LOG_WEIGHT, USED, Reader, choose_units
 from truefit.core.moments import Moments, Tally
 from truefit.core.threads import parallel_map, split
-from truefit.errors import LimitError
 from truefit.formula.basis import Basis, FactorSet, Monomial
 from truefit.formula.design import Design
+from truefit.solvers.memory import check_memory
 
 _THREAD_WORK = 4_000_000
-
-
-def check_memory(matrices: int, columns: int, what: str) -> None:
-    """Refuse to hold so many cross-product matrices."""
-    if (needed := 16 * matrices * columns**2) > limits.STACK_BYTES:
-        raise LimitError(
-            f"{what} of {columns:,} columns, counting every level and lower-order term, need "
-            f"{needed / 2**30:,.1f} GiB; the limit is {limits.STACK_BYTES >> 30} GiB. Use fewer terms "
-            "or levels, or fit a part of the data at a time."
-        )
 
 
 def in_runs(function: Callable[[int, int], object], count: int, work: float) -> None:

@@ -19,8 +19,9 @@ from truefit.solvers.many.grouped import weightings
 from truefit.solvers.many.keys import chained, group_by, key_columns
 from truefit.solvers.many.lanes import PIECE
 from truefit.solvers.many.solving import Answers, Model, solve_stack
-from truefit.solvers.many.stack import Stack, check_memory
+from truefit.solvers.many.stack import Stack
 from truefit.solvers.many.sweeps import roll
+from truefit.solvers.memory import check_memory
 
 _RUN = 32_768  # windows that one thread takes at a time
 _STACK_BYTES = 32 << 20

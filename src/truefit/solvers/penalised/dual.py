@@ -74,7 +74,7 @@ def _spectrum(x: RowMatrix, least_alpha: float, centred: bool) -> tuple[np.ndarr
     kernel, count = x.outer_gram(), len(x.roots)
     constant = x.roots / np.linalg.norm(x.roots) * centred
     # Made the largest by far, the constant's eigenvalue is easy to tell and drop.
-    lift = 2 * np.linalg.norm(kernel) or 1.0
+    lift = 2 * np.hypot.reduce(kernel.ravel()) or 1.0
     values, vectors = np.linalg.eigh(kernel + lift * np.outer(constant, constant))
     if values[-1] > _DUAL_CONDITION * (values[0] + least_alpha):
         # Squaring would lose too much, so take the singular values of X, a band of columns at a time.

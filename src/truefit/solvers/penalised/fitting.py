@@ -48,7 +48,7 @@ def _freedom(system: System, penalty: Penalty, alpha: float, step: Step) -> floa
     """tr C (C + diag(l2))⁻¹ over the slopes in use. For the lasso, that is how many they are."""
     if step.ridge:
         return step.ridge.freedom(alpha)
-    l2, active = system.strengths(penalty)[1], np.flatnonzero(step.slopes)
-    if alpha == 0 or not l2[active].any():
+    active = np.flatnonzero(step.slopes)
+    if alpha == 0 or penalty.l1_share == 1 or not (l2 := system.strengths(penalty)[1])[active].any():
         return float(min(len(active), system.count - system.intercept))
     return system.ridge(l2, np.array([alpha]), active).freedom(alpha)

@@ -32,11 +32,13 @@ class OnMoments(System):
         self.measurement, self.centred = measurement, Centred(problem)
         self.weight, self.count = self.centred.weight, problem.moments.tally.used
         gram, size = self.centred.gram.real, self.centred.size
-        self.deviations = self._deviations()
-        self.squares = gram.diagonal()[:size] * ((self.deviations > 0) | (not self.intercept))
+        spreads, floor = self._spreads()
+        self.deviations = np.sqrt(np.where(spreads > floor, spreads, 0) / self.weight)
+        self.squares = np.where(gram.diagonal()[:size] > floor, gram.diagonal()[:size], 0)
         self.products, self.totals = gram[size:, :size] * (self.squares > 0), gram.diagonal()[size:]
 
-    def _deviations(self) -> np.ndarray:
+    def _spreads(self) -> tuple[np.ndarray, np.ndarray]:
+        """Σ w (x - mean)² of each column, and the sum of squares that rounding alone could give it."""
         centred, moments = self.centred, self.centred.problem.moments
         rows, squares = centred.rows[: centred.size].copy(), centred.gram.real.diagonal()[: centred.size]
         rows[:, 0] = 0
@@ -50,7 +52,7 @@ class OnMoments(System):
         if len(layout.products) == 0:
             dense = slice(1, len(moments.tally.rounding))
             floor += 1e-14 * (rows[:, dense].real @ moments.gram[0, dense].real) ** 2 / self.weight
-        return np.sqrt(np.where(squares > floor, squares, 0) / self.weight)
+        return squares, floor
 
     @cached_property
     def _gram(self) -> np.ndarray:

@@ -14,6 +14,8 @@ from truefit.solvers.penalised.penalties import Penalty
 from truefit.solvers.penalised.system import Quadratic, RidgeSolver, System
 
 _GRAM_COLUMNS = 2_000  # the largest working set whose cross-products are formed
+_SWEEP_OVERHEAD = 20_000  # of a sweep on the rows, in stored entries
+_CRUSHING = 1e200  # a scaled penalty that leaves nothing of a slope, and still does not overflow
 
 
 class Stopping(NamedTuple):
@@ -60,20 +62,20 @@ def path(
     quadratic = system.quadratic(response) if isinstance(system, OnMoments) else None
     is_empty, is_linear, ridge = not varies.any(), not l1.any(), None
     for alpha in alphas.tolist():
+        with np.errstate(over="ignore"):
+            terms = np.minimum(alpha * l1, _CRUSHING), np.minimum(alpha * l2, _CRUSHING), penalty.positive
         if is_empty:
             step = Step(slopes)
         elif (is_linear or alpha == 0) and not penalty.positive:
             # With no penalty left, the shape of a ridge still decides among equally good slopes.
-            shape = l2 if is_linear else l1**2
+            shape = l2 if is_linear else (l1 / l1.max()) ** 2
             ridge = ridge or system.ridge(shape, alphas if is_linear else np.zeros(1), np.flatnonzero(varies))
             step = Step(ridge.slopes(alpha, response), ridge=ridge)
         elif quadratic is not None:
-            step = _minimise(quadratic, alpha * l1, alpha * l2, penalty.positive, slopes, stopping)
+            step = _minimise(quadratic, *terms, slopes, stopping)
         else:
             assert isinstance(system, OnRows)
-            step = _by_working_sets(
-                system, response, alpha * l1, alpha * l2, penalty.positive, slopes, stopping
-            )
+            step = _by_working_sets(system, response, *terms, slopes, stopping)
         if stopping.strict and not step.converged:
             raise ConvergenceError(
                 f"The {penalty.describe(alpha)} did not reach its optimum in {step.iterations:,} iterations. "
@@ -138,15 +140,37 @@ def _by_working_sets(
         # While many slopes still want to move, a rough solution is enough to show which.
         if rough := wanting > room // 4 and gap > 1e-4 * objective:
             limited = limited._replace(tol=0.03 * gap / objective, exact=False)
-        problem = l1[chosen], l2[chosen], positive, slopes[chosen], limited
-        if size <= _GRAM_COLUMNS:
-            step = _minimise(system.quadratic(response, chosen), *problem)
-        else:
-            step = _on_rows(system, response, chosen, *problem)
+        step = _on_working_set(system, response, chosen, l1, l2, positive, slopes, limited)
         slopes[chosen], solved = step.slopes.real, not rough
         iterations += max(step.iterations, 1)
         if not step.converged:
             return Step(slopes, iterations, max(gap, step.gap), False)
+
+
+def _on_working_set(
+    system: OnRows,
+    response: int,
+    chosen: np.ndarray,
+    l1: np.ndarray,
+    l2: np.ndarray,
+    positive: bool,
+    start: np.ndarray,
+    stopping: Stopping,
+) -> Step:
+    """Sweep sparse rows for as long as one factorisation would take; then go on with cross-products."""
+    terms, step, size = (l1[chosen], l2[chosen], positive), Step(start[chosen]), len(chosen)
+    if size > _GRAM_COLUMNS:
+        return _on_rows(system, response, chosen, *terms, step.slopes, stopping)
+    if not system.x.is_dense:
+        entries = int(np.diff(system.x.stored.indptr)[chosen].sum()) + system.count + _SWEEP_OVERHEAD
+        sweeps = min(size**2 * (size + 4_000) // (100 * entries), stopping.max_iter)
+        if sweeps > 20:
+            step = _on_rows(system, response, chosen, *terms, step.slopes, stopping._replace(max_iter=sweeps))
+            if (step.converged and not stopping.exact) or step.iterations == stopping.max_iter:
+                return step
+    rest = stopping._replace(max_iter=stopping.max_iter - step.iterations)
+    found = _minimise(system.quadratic(response, chosen), *terms, step.slopes, rest)
+    return found._replace(iterations=found.iterations + step.iterations)
 
 
 def _on_rows(

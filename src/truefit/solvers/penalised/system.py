@@ -68,7 +68,8 @@ class System(ABC):
 
     def threads(self) -> AbstractContextManager[None]:
         """Hold BLAS to one thread if the factorisations are too small to repay waking more."""
-        return single_threaded_blas() if min(self.count, len(self.squares)) <= 1_000 else nullcontext()
+        size = len(self.squares)  # for a few columns, BLAS wakes none anyway
+        return single_threaded_blas() if size > 32 and min(self.count, size) <= 1_000 else nullcontext()
 
     def exponents(self, response: int = 0) -> tuple[np.ndarray, int]:
         """The powers of two that scale each slope's column, and the response."""
@@ -93,11 +94,14 @@ class System(ABC):
     def strengths(self, penalty: Penalty, response: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """l1 and l2 for alpha = 1."""
         ours, theirs = self.exponents(response)
+        factors, share = penalty.factors_for(self.measurement.design), penalty.l1_share
+        unit = self.measurement.moments.tally.weight_unit if isinstance(penalty, Ridge) else self.weight
+        l1, l2 = unit * share * factors, unit * (1 - share) * factors
         if penalty.standardize:
             # Without an intercept a constant column still counts, and its own size is its scale.
             scales = np.where(self.deviations > 0, self.deviations, np.sqrt(self.squares / self.weight))
-        else:
-            scales = np.ldexp(1.0, np.clip(-ours, -450, 450))
-        factors, share = penalty.factors_for(self.measurement.design), penalty.l1_share
-        unit = self.measurement.moments.tally.weight_unit if isinstance(penalty, Ridge) else self.weight
-        return np.ldexp(unit * share * factors * scales, -theirs), unit * (1 - share) * factors * scales**2
+            return np.ldexp(l1 * scales, -theirs), l2 * scales**2
+        # Past float64's range a penalty is all or nothing, but its proportions pick the shortest slopes.
+        middle = int(ours.sum()) // max(len(ours), 1)
+        within = (ours - middle + min(max(middle, -400), 400)).clip(-450, 450)
+        return np.ldexp(l1, (-ours - theirs).clip(-900, 900)), np.ldexp(l2, -2 * within)

@@ -13,6 +13,7 @@ from truefit.core.moments import Moments, Tally
 from truefit.core.problem import Columns
 from truefit.engine.dataset import Dataset
 from truefit.engine.measurement import Measurement, no_rows_message
+from truefit.engine.scan import RemoteSource
 from truefit.errors import DataError, LimitError
 from truefit.formula.batch import Batch, Level
 from truefit.formula.design import Design, design_of
@@ -37,7 +38,8 @@ def is_wide(data: Dataset) -> bool:
     columns = len(spec.recipe.others) if spec.recipe.sparse else max(len(spec.products), len(spec.terms))
     if columns > limits.COLUMNS:
         return True
-    if spec.learns or not data.source.rereadable or (columns <= NARROW and not spec.factors):
+    at_hand = data.source.rereadable and not isinstance(data.source, RemoteSource)
+    if spec.learns or not at_hand or (columns <= NARROW and not spec.factors):
         return False
     rows = 0
     for batch in data.batches():

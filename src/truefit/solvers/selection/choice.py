@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from truefit.engine.dataset import Dataset
+from truefit.solvers.penalised.on_moments import OnMoments
 from truefit.solvers.penalised.path import FOR_SCORES, path
 from truefit.solvers.penalised.penalties import Penalty
 from truefit.solvers.penalised.system import System
@@ -23,6 +24,7 @@ from truefit.solvers.selection.scores import (
 )
 
 _PATH_ENTRIES = 250_000
+_SPARSE_COLUMNS = 1_000
 
 
 class Choice(NamedTuple):
@@ -35,25 +37,34 @@ class Choice(NamedTuple):
 class _Trial(NamedTuple):
     """The errors of one degree and one kind of penalty, at each alpha."""
 
+    system: System  # of all the rows
     folds: Folds
     penalty: Penalty | None
     alphas: np.ndarray
     curve: Curve
 
 
-def _best_trial(folds: Folds, penalty: Penalty | None) -> _Trial:
+def _best_trial(folds: Folds, penalty: Penalty | None, whole: System | None = None) -> _Trial:
+    system = whole or folds.system
     if penalty is None:
         assert isinstance(folds, MomentFolds)
-        return _Trial(folds, None, np.zeros(1), Curve.of(least_squares_scores(folds)))
+        return _Trial(system, folds, None, np.zeros(1), Curve.of(least_squares_scores(folds)))
     trials = []
     for variant in penalty.variants():
-        alphas = candidate_alphas(folds.system, variant)
+        alphas = candidate_alphas(system, variant)
         iterates = isinstance(folds, RowFolds) and (variant.l1_share > 0 or not folds.system.has_dual)
         scores = (scores_until_worse if iterates and variant.alpha is None else fold_scores)(
             folds, variant, alphas
         )
-        trials.append(_Trial(folds, variant, alphas[: len(scores)], Curve.of(scores)))
+        trials.append(_Trial(system, folds, variant, alphas[: len(scores)], Curve.of(scores)))
     return min(trials, key=lambda trial: trial.curve.mse.min())
+
+
+def _scores_on_rows(data: Dataset, penalty: Penalty) -> bool:
+    """Whether sweeping the rows of each fold is quicker than sweeping its cross-products."""
+    recipe = data.spec.recipe
+    is_large = recipe.sparse and len(recipe.others) > _SPARSE_COLUMNS
+    return is_large and all(each.l1_share for each in penalty.variants())
 
 
 def choose(data: Dataset, auto_degree: bool, penalty: Penalty | None, cv: CrossValidation) -> Choice:
@@ -61,6 +72,8 @@ def choose(data: Dataset, auto_degree: bool, penalty: Penalty | None, cv: CrossV
     floor = 0.0
     if penalty is not None and is_wide(data):
         trials = [_best_trial(row_folds(data, cv), penalty)]
+    elif penalty is not None and _scores_on_rows(data, penalty):
+        trials = [_best_trial(row_folds(data, cv), penalty, OnMoments(data.measure()))]
     elif auto_degree:
         folds = folds_at_highest_degree(data, cv)
         trials = [_best_trial(each, penalty) for each in each_degree(folds, penalty is not None)]
@@ -70,15 +83,15 @@ def choose(data: Dataset, auto_degree: bool, penalty: Penalty | None, cv: CrossV
     by_degree = Curve(*np.array([np.array(t.curve)[:, t.curve.mse.argmin()] for t in trials]).T)
     degree = 1 + by_degree.choose(cv.rule, floor)
     trial = trials[degree - 1]
-    system, alphas, details, chosen = trial.folds.system, trial.alphas, dict[str, Any](), []
+    scored, alphas, details, chosen = trial.folds.system, trial.alphas, dict[str, Any](), []
     if auto_degree:
-        details = {"degree": degree, "cv": _table(system, "degree", np.arange(len(trials)) + 1.0, by_degree)}
+        details = {"degree": degree, "cv": _table(scored, "degree", np.arange(len(trials)) + 1.0, by_degree)}
         chosen.append(f"degree {degree} (of 1 to {len(trials)})")
     fixed = trial.penalty
     if penalty is not None and fixed is not None and not penalty.is_fixed:
         fixed = replace(fixed, alpha=float(alphas[trial.curve.choose(cv.rule)]))
-        details.setdefault("cv", _table(system, "alpha", alphas, trial.curve))
-        details |= _path(system, fixed, alphas)
+        details.setdefault("cv", _table(scored, "alpha", alphas, trial.curve))
+        details |= _path(scored, fixed, alphas)
         chosen.append(
             f"alpha = {fixed.alpha:.4g} (of {len(alphas)} from {alphas[-1]:.3g} to {alphas[0]:.3g})"
         )
@@ -91,7 +104,7 @@ def choose(data: Dataset, auto_degree: bool, penalty: Penalty | None, cv: CrossV
         if penalty is None
         else "R² and the other figures, like any p-values from a refit, do not account for that choice.",
     )
-    return Choice(system, fixed, details, notes)
+    return Choice(trial.system, fixed, details, notes)
 
 
 def _table(system: System, name: str, values: np.ndarray, curve: Curve) -> dict[str, np.ndarray]:

@@ -11,9 +11,9 @@ from truefit.core.moments import Moments
 from truefit.core.threads import parallel_map
 from truefit.engine.dataset import Dataset
 from truefit.engine.measurement import Measurement
-from truefit.engine.scan import RemoteSource
 from truefit.errors import DataError
 from truefit.formula.encoding import encode
+from truefit.solvers.memory import fits_in_memory
 from truefit.solvers.penalised.on_moments import OnMoments
 from truefit.solvers.penalised.on_rows import OnRows
 from truefit.solvers.penalised.system import Scorer, System
@@ -66,20 +66,19 @@ def _check_parts(parts: int, cv: CrossValidation) -> None:
 
 def _complements(parts: Sequence[Moments]) -> list[tuple[Moments, Moments]]:
     """Each part, after the sum of the others. Subtracting it from the whole could cancel."""
-    before = list(accumulate(parts[:-1], Moments.merge))
-    after = list(accumulate(parts[:0:-1], Moments.merge))[::-1]
-    others = [after[0], *map(Moments.merge, before, after[1:]), before[-1]]
+    others = list(accumulate(parts[:0:-1], Moments.merge))[::-1]  # so far, the parts after each
+    for k, before in enumerate(accumulate(parts[:-1], Moments.merge), 1):
+        others[k : k + 1] = [before.merge(others[k]) if k < len(others) else before]
     return list(zip(others, parts, strict=True))
 
 
 def moment_folds(data: Dataset, cv: CrossValidation) -> MomentFolds:
     dealer = dealer_for(data, cv)
-    may_skip = isinstance(dealer, Shuffled) and not isinstance(data.source, RemoteSource)
     # Finding the rows in use costs little beside parsing. In memory, it waits until some prove not to be.
-    skipping = replace(dealer, skips=True) if may_skip and isinstance(dealer, Shuffled) else dealer
+    skipping = replace(dealer, skips=True) if isinstance(dealer, Shuffled) else dealer
     measurement = data.measure(dealer if data.source.in_memory else skipping, dealer.extra)
     tally = measurement.moments.tally
-    if may_skip and data.source.in_memory and tally.missing + tally.zero_weight:
+    if skipping is not dealer and data.source.in_memory and tally.missing + tally.zero_weight:
         measurement = data.measure(skipping)
     parts = [part for part in measurement.folds if part.tally.used]
     _check_parts(len(parts), cv)
@@ -112,7 +111,8 @@ def given_folds(data: Dataset, pairs: Sequence[Rows]) -> Folds:
     A fold in which either side has no usable row is left out.
     """
     folds: Folds
-    if is_wide(data):
+    recipe = data.spec.recipe
+    if is_wide(data) or not fits_in_memory(2 * len(pairs), len(recipe.others) * recipe.degree):
         system, used = read_rows(data)
         places = np.cumsum(used) - 1
         usable = [(places[a[used[a]]], places[b[used[b]]]) for a, b in pairs]

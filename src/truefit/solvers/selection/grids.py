@@ -49,7 +49,7 @@ def candidate_alphas(system: System, penalty: Penalty) -> np.ndarray:
         top, depth = 1e3 * reach.sum(), 1e-9
     if not top > 0:
         return np.ones(1)
-    bottom = min(top * depth * np.median(reach) / reach.max(), _harmless_alpha(system, l1, l2))
+    bottom = min(top * depth * (np.median(reach) / reach.max()), _harmless_alpha(system, l1, l2))
     return np.geomspace(top, max(bottom, top * 1e-100), 100)
 
 
@@ -64,6 +64,6 @@ def _harmless_alpha(system: System, l1: np.ndarray, l2: np.ndarray) -> float:
     if (spare := system.count - factorisation.rank) < 1:
         return np.inf
     slopes = factorisation.coefficients[0, first:]
-    harm = np.linalg.norm(factorisation.root[:, first:] @ (l1 * np.sign(slopes) + l2 * slopes))
+    harm = np.hypot.reduce(factorisation.root[:, first:] @ (l1 * np.sign(slopes) + l2 * slopes))
     variance = max(factorisation.rss[0], 1e-20 * system.totals[0]) / spare
     return float(np.sqrt(0.1 * variance) / harm) if harm > 0 and variance > 0 else np.inf

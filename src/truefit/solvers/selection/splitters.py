@@ -3,19 +3,22 @@
 import heapq
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import accumulate
 from operator import add, or_
 
 import numpy as np
 
 from truefit.core.kernels.compiled import kernel
 from truefit.engine.dataset import Dataset
-from truefit.errors import DataError
+from truefit.engine.scan import RemoteSource
+from truefit.errors import DataError, OptionError
 from truefit.formula.batch import Batch, Field, Labels
 from truefit.formula.encoding import design_for
 from truefit.formula.levels import spelling
 from truefit.formula.spec import Spec
+from truefit.solvers.memory import check_memory
 from truefit.solvers.penalised.wide import rows_in_use
 from truefit.solvers.selection.options import CrossValidation
 
@@ -76,6 +79,9 @@ class Dealer:
         raise NotImplementedError
 
     def __call__(self, batch: Batch, position: int) -> list[np.ndarray]:
+        # Each fold keeps the cross-products of its own rows, and those of its training rows.
+        columns = design_for(batch, self.spec).basis.size
+        check_memory(2 * self.parts, columns, f"{self.parts:,} folds", "use fewer folds")
         rows, ends = _sort_by_fold(self.labels(batch, position), self.parts)
         return np.split(rows, ends[:-1])
 
@@ -83,8 +89,10 @@ class Dealer:
 @dataclass
 class Shuffled(Dealer):
     seed: int
-    # Count only the rows in use, so that the others are as if deleted. Batches must then come in order.
+    # Count only the rows in use, so that the others are as if deleted.
     skips: bool = False
+    # The rows in use before the batch at each position. Without these, skipping needs the batches in order.
+    firsts: dict[int, int] = field(default_factory=dict)
     _dealt: int = 0
 
     def deal(self, first: int, count: int) -> np.ndarray:
@@ -93,7 +101,8 @@ class Shuffled(Dealer):
     def labels(self, batch: Batch, position: int) -> np.ndarray:
         if not self.skips:
             return self.deal(position, batch.size)
-        used, first = np.flatnonzero(_in_use(self.spec, batch)), self._dealt if position else 0
+        used = np.flatnonzero(_in_use(self.spec, batch))
+        first = self.firsts.get(position, self._dealt if position else 0)
         labels, self._dealt = np.zeros(batch.size, np.int64), first + len(used)
         labels[used] = self.deal(first, len(used))
         return labels
@@ -112,8 +121,12 @@ class Ordered(Dealer):
         return np.maximum(self.parts - 1 - from_end // size, 0)
 
 
-def _count_rows(spec: Spec, batch: Batch, position: int) -> dict[int, int]:
+def _count_batch(spec: Spec, batch: Batch, position: int) -> dict[int, int]:
     return {position: int(np.count_nonzero(_in_use(spec, batch)))} if batch.size else {}
+
+
+def _count_rows(data: Dataset) -> dict[int, int]:
+    return data.scan(partial(_count_batch, data.spec), or_)
 
 
 @dataclass
@@ -151,6 +164,8 @@ class Grouped(Dealer):
 
 def _grouped(data: Dataset, cv: CrossValidation) -> Grouped:
     """The largest groups are placed first, each in the fold with the fewest rows. Ties fall by the seed."""
+    if isinstance(data.source, RemoteSource) and not isinstance(cv.groups, str):
+        raise OptionError("On a cluster, groups must be the name of a column. Add the labels to the data.")
     groups = data.source.resolve(cv.groups) if isinstance(cv.groups, str) else np.array(cv.groups)
     dealer = Grouped(data.spec, cv.folds, groups, {})
     sizes = data.scan(dealer.sizes, add, dealer.extra)
@@ -168,11 +183,15 @@ def _grouped(data: Dataset, cv: CrossValidation) -> Grouped:
 
 
 def dealer_for(data: Dataset, cv: CrossValidation) -> Dealer:
-    """Grouped and ordered folds take a pass of their own, to count the rows."""
+    """Grouped and ordered folds, and any on a cluster, take a pass of their own to count the rows."""
     if cv.ordered:
         data.require_second_pass("Cross-validation in time order")
-        return Ordered(data.spec, cv.folds + 1, data.scan(partial(_count_rows, data.spec), or_))
+        return Ordered(data.spec, cv.folds + 1, _count_rows(data))
     if cv.groups is not None:
         data.require_second_pass("Cross-validation by groups")
         return _grouped(data, cv)
+    if isinstance(data.source, RemoteSource):
+        counts = _count_rows(data)
+        firsts = dict(zip(counts, accumulate(counts.values(), initial=0), strict=False))
+        return Shuffled(data.spec, cv.folds, cv.seed, skips=True, firsts=firsts)
     return Shuffled(data.spec, cv.folds, cv.seed)

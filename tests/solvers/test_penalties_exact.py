@@ -68,7 +68,9 @@ def test_wide_raw_ridge(kind, store):
         dual = dual + rational(exact_least_squares(kernel, target - kernel @ dual).coef)
     want = (centred @ dual).astype(float)
     m = tf.fit_xy(store(x), y, penalty=tf.Ridge(1, standardize=False))
-    np.testing.assert_allclose(m.coef[1:], want, rtol=1e-7)
+    # Where the columns share a unit, float64 rows bound the error by the largest slope, not by each one.
+    bound = {"rtol": 0, "atol": 3e-10 * np.abs(want).max()} if kind == "all alike" else {"rtol": 1e-7}
+    np.testing.assert_allclose(m.coef[1:], want, **bound)
 
 
 @pytest.mark.parametrize("standardize", [True, False])

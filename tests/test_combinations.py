@@ -155,6 +155,22 @@ def test_a_lasso_on_raw_columns_in_extreme_units(unit):
     assert_close(got, want)
 
 
+def test_huge_columns_leave_the_ridge_on_another_alone():
+    data = make_rows(np.random.default_rng(0), 50)
+    got, want = (
+        estimators.Ridge(30).fit(data[["a", "k", "w", "b"]] * [u, u, u, 1], data.y).coef_[-1]
+        for u in (1e200, 1e12)
+    )
+    assert_close(got, want)
+
+
+@pytest.mark.parametrize("unit", [1e9, 1e12, 1e15, 1e100])
+def test_a_ridge_that_the_units_dwarf_still_gives_the_shortest_slopes(unit):
+    x, y = np.random.default_rng(0).normal(size=(12, 30)), np.arange(12.0)
+    model = estimators.Ridge(0.1, fit_intercept=False).fit(x * unit, y)
+    assert_close(model.coef_ * unit, np.linalg.pinv(x) @ y, 1e-10)
+
+
 def test_a_large_sparse_lasso_chooses_as_the_dense_one_does():
     rng = np.random.default_rng(0)
     x = sparse.random_array((1_100, 1_010), density=0.02, rng=rng, format="csr")

@@ -127,6 +127,19 @@ class Anchor:
         return float((1 - self.spectrum[0]) @ self.shrinkage(alpha))
 
 
+def _least_alpha(centred: Centred, l2: np.ndarray, chosen: np.ndarray, alpha: float) -> float:
+    """The α that stands in for any smaller one, where the penalty alone decides among dependent columns.
+
+    Rounding would decide in place of a tiny α. One with α tr(R L Rᵀ) = 10⁻¹⁵ changes nothing else.
+    """
+    is_felt = alpha * l2[chosen] >= 1e-16 * centred.gram.real.diagonal()[chosen]
+    if is_felt.all() or not (factorisation := centred.problem.factorisation).aliased.any():
+        return 0.0
+    root = factorisation.root[:, int(centred.problem.columns.intercept) :]
+    length = float(np.hypot.reduce((root * np.sqrt(l2)).ravel()))
+    return 1e-15 / length / length if length > 1e-150 else 0.0
+
+
 class MomentRidge:
     """A `RidgeSolver` that serves each α from an anchor a little below it."""
 
@@ -134,8 +147,8 @@ class MomentRidge:
         self._problem = centred, l2, chosen
         self._last: Anchor | None = None
         self.anchors: dict[float, float] = {}
-        low = -1.0
-        for alpha in np.sort(alphas).tolist():
+        low, self._least = -1.0, _least_alpha(*self._problem, float(alphas.min())) if alphas.all() else 0.0
+        for alpha in np.sort(np.maximum(alphas, self._least)).tolist():
             self.anchors[alpha] = low = low if alpha <= _REACH * low else alpha
 
     def anchor(self, alpha: float) -> Anchor:
@@ -144,7 +157,9 @@ class MomentRidge:
         return self._last
 
     def slopes(self, alpha: float, response: int) -> np.ndarray:
+        alpha = max(alpha, self._least)
         return self.anchor(alpha).slopes(alpha, response)
 
     def freedom(self, alpha: float) -> float:
+        alpha = max(alpha, self._least)
         return self.anchor(alpha).freedom(alpha)

@@ -102,6 +102,7 @@ class System(ABC):
             scales = np.where(self.deviations > 0, self.deviations, np.sqrt(self.squares / self.weight))
             return np.ldexp(l1 * scales, -theirs), l2 * scales**2
         # Past float64's range a penalty is all or nothing, but its proportions pick the shortest slopes.
-        middle = int(ours.sum()) // max(len(ours), 1)
-        within = (ours - middle + min(max(middle, -400), 400)).clip(-450, 450)
+        within = ours.clip(-450, 450)
+        if abs(within.sum()) == 450 * len(ours) > 0:
+            within = (ours - int(ours.mean() - np.sign(ours[0]) * 400)).clip(-450, 450)
         return np.ldexp(l1, (-ours - theirs).clip(-900, 900)), np.ldexp(l2, -2 * within)

@@ -120,6 +120,13 @@ def test_compare_uses_the_same_split_for_all(command):
     assert {"truefit sgd", "truefit adam"} <= got["fits"].keys()
 
 
+def test_a_level_of_incomplete_rows_only_stops_nothing(command, tmp_path):
+    with open(tmp_path / "houses.csv", "a") as file:
+        file.write(",100,3,1990,Airport,2025-12-31\n")
+    assert command("fit", "houses.csv", FORMULA, "--plot", "a.png", "--report", "a.html").code == 0
+    assert json.loads(command("compare", "houses.csv", FORMULA, "--json").out)["nobs"] == 198
+
+
 def test_compare_takes_dates_factors_and_weights(command):
     result = command(
         "compare",

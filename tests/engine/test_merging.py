@@ -78,6 +78,11 @@ def test_an_update_that_needs_the_old_rows_is_refused(options):
         tf.fit("y ~ year", DATA, **options).update(DATA)
 
 
+def test_a_stream_may_start_with_no_values_to_tell_a_column_by():
+    batches = iter([DATA[:0], DATA[:5].assign(g=np.nan), DATA[5:]])
+    assert_same(tf.fit("y ~ year + g", batches), tf.fit("y ~ year + g", DATA))
+
+
 def test_a_streamed_fit_is_known_to_have_the_same_rows():
     streamed = tf.fit("y ~ year + x", (DATA[start : start + 70] for start in range(0, ROWS, 70)), weights="w")
     assert "F" in tf.compare(tf.fit("y ~ year", DATA, weights="w"), streamed).summary()

@@ -111,7 +111,7 @@ def encode(
     )
     if weights is not None and not weighted:
         weights = np.where(weights > 0, 1.0, weights)
-    cells = _cells(batch, design, weights, unseen) if spec.factors else NO_CELLS
+    cells = _cells(batch, design, weights, response, unseen) if spec.factors else NO_CELLS
     block = Block(
         batch.size,
         design.basis.layout,
@@ -144,7 +144,9 @@ def check_frequencies(batch: Batch, spec: Spec) -> None:
         )
 
 
-def _cells(batch: Batch, design: Design, weights: np.ndarray | None, unseen: str) -> np.ndarray:
+def _cells(
+    batch: Batch, design: Design, weights: np.ndarray | None, fitting: bool, unseen: str
+) -> np.ndarray:
     codes = []
     for factor, levels in zip(design.spec.factors, design.levels, strict=True):
         labels = labels_of(factor, batch, design.spec)
@@ -152,6 +154,8 @@ def _cells(batch: Batch, design: Design, weights: np.ndarray | None, unseen: str
         codes.append(positions.take(labels.codes, mode="wrap"))
         if unseen == "error" and (positions[:-1] < 0).any():
             strangers = (codes[-1] < 0) & (labels.codes >= 0) & (True if weights is None else weights > 0)
+            for field in design.spec.fields if fitting else ():  # a row that is left out may have any level
+                strangers &= ~is_missing(batch.columns[field])
             if strangers.any():
                 level = labels.levels[labels.codes[row := int(strangers.argmax())]]
                 raise DataError(

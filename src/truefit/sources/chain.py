@@ -17,6 +17,7 @@ from truefit.sources.source import Source
 from truefit.sources.table import Piece, Reader, Table
 
 Opener = Callable[[], Table]
+_MOST_HELD = 16
 
 
 class Chain(Reader):
@@ -82,7 +83,7 @@ def _has_values(table: Table, name: str) -> bool:
     column = table.sample(place)
     if isinstance(column, Cells):
         return column.categorical or bool(table.converter(place).evidence.cells)
-    return not (isinstance(column, np.ndarray) and len(column) and np.all(column != column))
+    return not (isinstance(column, np.ndarray) and np.all(column != column))
 
 
 class Stream(Chain):
@@ -97,6 +98,14 @@ class Stream(Chain):
         super().__init__([partial(same, first)])
         self._rest: Iterator[Table] | None = tables
 
+    def kind(self, name: str) -> Kind:
+        """Holds back a few more tables, if need be, to find a value in the column."""
+        while len(self._openers) < _MOST_HELD and not any(_has_values(t, name) for t in self.known_tables()):
+            if self._rest is None or (table := next(self._rest, None)) is None:
+                break
+            self._openers = [*self._openers, partial(same, table)]
+        return super().kind(name)
+
     def _tables(self) -> Iterator[Table]:
         if self._rest is None:
             raise DataError(
@@ -104,7 +113,7 @@ class Stream(Chain):
                 "Pass a list of the tables, or the paths of their files."
             )
         rest, self._rest = self._rest, None
-        return chain([self.first], rest)
+        return chain(self.known_tables(), rest)
 
 
 def same(table: Table) -> Table:

@@ -81,7 +81,7 @@ def test_predict_keeps_every_row(command, tmp_path):
     assert list(table.extrapolated) == [False, False, True]
     assert "1 of 3 rows lie outside" in result.err
     command("predict", "m.json", "new.csv", "-o", "out.xlsx")
-    assert pd.read_excel("out.xlsx").note[0] == "=1+1"
+    assert pd.read_excel("out.xlsx", engine="openpyxl").note[0] == "=1+1"
 
 
 def test_a_weighted_prediction_interval_needs_weights(command, tmp_path):

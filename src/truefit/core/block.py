@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
@@ -65,11 +65,10 @@ class Block:
     cells: np.ndarray
     csr: tuple[np.ndarray, np.ndarray, np.ndarray, int] = (NO_ROWS, NO_ROWS, _NO_VALUES, 0)
     rows: np.ndarray | None = None
+    width: int = field(init=False)  # the number of tile columns
 
-    @property
-    def width(self) -> int:
-        """The number of tile columns."""
-        return len(self.table) + len(self.layout.products)
+    def __post_init__(self) -> None:
+        self.width = len(self.table) + len(self.layout.products)
 
     def take(self, rows: np.ndarray) -> "Block":
         """A view of some rows, in the given order."""

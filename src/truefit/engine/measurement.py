@@ -54,6 +54,8 @@ class Measurement:
         tally, design = self.moments.tally, self.design
         if tally.used == 0:
             raise DataError(no_rows_message(tally.missing, tally.zero_weight))
+        if not design.levels:
+            return self
         kept = []
         for index, (factor, levels) in enumerate(zip(design.spec.factors, design.levels, strict=True)):
             weights = self.moments.gram.diagonal().real[design.basis.index((), [(index, 0)]) :]
@@ -61,7 +63,7 @@ class Measurement:
             kept.append(replace(levels, values=used))
             refuse_identifier(factor, len(used), tally.used)
             check_baseline(factor, kept[-1])
-        return self.with_levels(tuple(kept)) if kept else self
+        return self.with_levels(tuple(kept))
 
 
 def no_rows_message(missing: int, zero_weight: int) -> str:

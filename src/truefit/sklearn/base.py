@@ -69,8 +69,9 @@ class LinearModel(RegressorMixin, BaseEstimator):
         except ValueError:
             require_valid_values(self, rows)
             raise
-        if any(part.measurement.moments.tally.used != before + len(rows.y) for part in parts):
-            require_valid_values(self, rows)
+        for part in parts:
+            if part.measurement.moments.tally.used != before + len(rows.y):
+                require_valid_values(self, rows)
         coef = np.concatenate([part.solution.coef for part in parts], dtype=rows.dtype)
         coef[np.isnan(coef)] = 0
         intercept = coef[:, 0].copy() if self.fit_intercept else None

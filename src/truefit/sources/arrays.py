@@ -1,5 +1,6 @@
 """Sources made of bare arrays: a matrix with its response, and arrays set beside a table."""
 
+import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -78,8 +79,9 @@ class MatrixSource(Source):
     def __init__(
         self, x: Any, names: tuple[str, ...], extras: Mapping[str, Any], keep_sparse: bool = True
     ) -> None:
-        self.sparse = is_sparse(x) and keep_sparse
-        if is_sparse(x):
+        dense = isinstance(x, np.ndarray)
+        self.sparse = keep_sparse and not dense
+        if not dense:
             x = x.tocsr()
             if not x.has_canonical_format:
                 x = x.copy()
@@ -87,8 +89,7 @@ class MatrixSource(Source):
         self.x, self.columns, self.extras = x, names, Extras(extras)
         self.extras.check_length(x.shape[0])
         self.names = (*names, *extras)
-        self.in_memory = self.sparse or x.shape[0] * x.shape[1] <= _CONVERTED_CELLS
-        self.in_memory |= isinstance(x, np.ndarray) and is_readable(x)
+        self.in_memory = self.sparse or math.prod(x.shape) <= _CONVERTED_CELLS or (dense and is_readable(x))
 
     def resolve(self, name: str) -> str:
         if name not in self.names:
@@ -100,13 +101,15 @@ class MatrixSource(Source):
 
     def batches(self, fields: Sequence[Field]) -> Iterator[Batch]:
         rest = self.extras.columns([field for field in fields if field[0] in self.extras.arrays])
-        size = self.x.shape[0]
-        step = max(size if self.in_memory else _CONVERTED_CELLS // self.x.shape[1], 1)
-        for start in range(0, max(size, 1), step):
-            rows = slice(start, start + step)
-            x, others = (self.x, rest) if self.in_memory else (self.x[rows], _cut(rest, rows))
-            x = x if self.sparse or isinstance(x, np.ndarray) else x.toarray()
-            yield Batch(MatrixColumns(x, self.columns, others), x.shape[0], partial(np.add, start))
+        if self.in_memory:
+            return iter([self._batch(self.x, rest, 0)])
+        step = max(_CONVERTED_CELLS // self.x.shape[1], 1)
+        runs = (slice(start, start + step) for start in range(0, self.x.shape[0], step))
+        return (self._batch(self.x[rows], _cut(rest, rows), rows.start) for rows in runs)
+
+    def _batch(self, x: Any, rest: Mapping[Field, np.ndarray | Labels], start: int) -> Batch:
+        x = x if self.sparse or isinstance(x, np.ndarray) else x.toarray()
+        return Batch(MatrixColumns(x, self.columns, rest), x.shape[0], partial(np.add, start))
 
 
 class Extended(Source):

@@ -5,15 +5,25 @@ import numpy as np
 from truefit.core.kernels import dd
 from truefit.core.kernels.compiled import kernel, leaf
 from truefit.core.kernels.gram import Sparse, row_entries
-from truefit.core.kernels.simd import LANES, fma, load, splat, store
+from truefit.core.kernels.simd import LANES, fma, load, prefetch, splat, store
 from truefit.core.kernels.tiles import Reader, pack
 
 
 @leaf
 def _combine_tile(
-    weights: np.ndarray, r: int, width: int, count: int, exact: bool, hi: np.ndarray, lo: np.ndarray
+    weights: np.ndarray,
+    r: int,
+    width: int,
+    count: int,
+    exact: bool,
+    hi: np.ndarray,
+    lo: np.ndarray,
+    ahead: int,
 ) -> None:
-    """The tile's last column = Σₖ weights[r, k] zₖ over its first `width`."""
+    """The tile's last column = Σₖ weights[r, k] zₖ over its first `width`.
+
+    Meanwhile it prefetches from the address `ahead`, so that memory is never idle.
+    """
     sums, zero = len(hi) - 1, splat(0.0)
     while width and weights[r, width - 1].real == 0:  # triangular weights cost half
         width -= 1
@@ -22,6 +32,7 @@ def _combine_tile(
         a = b = c = d = zero
         for k in range(width):
             w = weights[r, k].real
+            prefetch(ahead := ahead + 8 * LANES)
             a, b = fma(load(hi, k, i), w, a), fma(load(hi, k, i + LANES), w, b)
             c, d = fma(load(hi, k, i + 2 * LANES), w, c), fma(load(hi, k, i + 3 * LANES), w, d)
         for part, total in enumerate((a, b, c, d)):
@@ -63,8 +74,9 @@ def combine(
     for at in range(start, stop, step):
         count = min(step, stop - at)
         used = pack(reader, at, count, exact, hi, lo, ranges, tally)
+        ahead = reader.table[1, 0] + (at + 2 * step) * reader.table[1, 1]  # past what pack prefetches
         for r in range(len(weights)):
-            _combine_tile(weights, r, width if used else 0, count, exact, hi, lo)
+            _combine_tile(weights, r, width if used else 0, count, exact, hi, lo, ahead)
             for i in range(count if weights.shape[1] > width else 0):
                 if hi[0, i] != 0:
                     row = reader.rows[at + i] if len(reader.rows) else at + i

@@ -117,9 +117,14 @@ def extrapolated(estimate: Estimate, batch: Batch) -> np.ndarray:
     """Whether each row has a variable outside its fitted range, or breaks a relation that aliased a term."""
     spec, moments = estimate.design.spec, estimate.measurement.moments
     outside = np.zeros(batch.size, bool)
-    for variable, (low, high) in zip(spec.predictors, moments.tally.ranges.T[1:], strict=False):
-        values = variable_values(variable, batch, spec)
-        outside |= (values < low) | (values > high)
+    columns = [variable_values(variable, batch, spec) for variable in spec.predictors]
+
+    def mark(start: int, stop: int) -> None:
+        """A run at a time, as the columns of a row-major matrix share their cache lines."""
+        for values, (low, high) in zip(columns, moments.tally.ranges.T[1:], strict=False):
+            outside[start:stop] |= (values[start:stop] < low) | (values[start:stop] > high)
+
+    fold_runs(batch.size, 32_768, mark, lambda *_: None)
     if (aliased := np.flatnonzero(np.isnan(estimate.solution.coef[0]))).size:
         block = encode(batch, estimate.design, response=False, unseen="missing")
         for null in estimate.problem.factorisation.in_basis[aliased, None]:

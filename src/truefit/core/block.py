@@ -14,7 +14,7 @@ from truefit.core.kernels.gram import Sparse, accumulate
 from truefit.core.kernels.linalg import add_into, mirror
 from truefit.core.kernels.simd import LANES
 from truefit.core.moments import Moments, Tally
-from truefit.core.threads import parallel_map, single_threaded_blas, split, thread_count
+from truefit.core.threads import parallel_map, split, thread_count
 
 Result = TypeVar("Result")
 
@@ -22,8 +22,7 @@ NO_ROWS = np.empty(0, np.int64)
 NO_CELLS = np.empty((0, 0), np.int32)
 NO_GUESS = np.empty((0, 0))
 _NO_VALUES = np.empty(0)
-_BLAS_WIDTH = 1024 // LANES  # from here on BLAS beats our register tiles
-_BLAS_ROWS = 2048
+_NEAR_VALUES = 2048  # a tile of this size stays in the first-level cache
 _THREAD_WORK = 4_000_000  # multiply-adds that repay waking a thread
 
 
@@ -90,7 +89,7 @@ class Block:
     def scratch(self, exact: bool = True, rows: int = 0) -> Scratch:
         """Tiles of `rows` rows, by default as many as suit the cache."""
         width = self.width
-        rows = rows or (512 if width <= 8 or (64 <= width < _BLAS_WIDTH and not exact) else 256)
+        rows = rows or (512 if width <= 8 or (width >= 64 and not exact) else 256)
         # Spare columns absorb the overhang of register blocks; spare rows keep columns off one cache set.
         shape = (width + 3, min(rows, -(-max(self.size, 1) // 8) * 8) + LANES)
         ranges, counts = np.empty((2, len(self.table))), np.empty(tiles.FIRST_INVALID + 1)
@@ -129,32 +128,14 @@ class Block:
         reader, sparse, size = self.reader(units), self.sparse(), len(self.layout.tile_columns)
         width = self.width
         rounded = guess.shape[1] if exact else width  # the columns whose products are summed in float64
-        use_blas = rounded - first >= _BLAS_WIDTH
-        step = _BLAS_ROWS if use_blas else 512
 
         def measure(start: int, stop: int) -> Moments:
-            gram = np.zeros((size, size), np.complex128)
-            scratch = self.scratch(rounded == 0, step if use_blas else 0)
-            if not use_blas:
-                accumulate(reader, sparse, start, stop, exact, guess, first, *scratch, gram)
-                return Moments(gram, self.tally(units, scratch))
-            product = np.empty((rounded, rounded))
-            for at in range(start, stop, step):
-                end, before = min(at + step, stop), scratch.counts[tiles.USED]
-                accumulate(reader, sparse, at, end, exact, guess, width, *scratch, gram)
-                if scratch.counts[tiles.USED] > before:
-                    tile = scratch.hi[:rounded, : end - at]
-                    add_into(gram, np.matmul(tile, tile.T, out=product))
+            gram, scratch = np.zeros((size, size), np.complex128), self.scratch(rounded == 0)
+            accumulate(reader, sparse, start, stop, exact, guess, first, *scratch, gram)
             return Moments(gram, self.tally(units, scratch))
 
         work = ((rounded - first) / 2 + 2 * (width - rounded)) * width + (400 if size > width else 0)
-        per_thread = 4 if size < 400 else 1
-        if use_blas:
-            with single_threaded_blas(), np.errstate(all="ignore"):
-                parts = self.map_runs(measure, work, per_thread, step)
-        else:
-            parts = self.map_runs(measure, work, per_thread)
-        return _total(parts)
+        return _total(self.map_runs(measure, work, 4 if size < 400 else 1))
 
     def combine(
         self, units: np.ndarray, weights: np.ndarray, exact: bool, run: tuple[int, int] | None = None
@@ -166,9 +147,10 @@ class Block:
         reader, sparse = self.reader(units), self.sparse()
         offset, end = run or (0, self.size)
         out = np.empty((len(weights), end - offset))
+        tile_rows = 32 * min(16, max(2, _NEAR_VALUES // (32 * self.width)))
 
         def fill(start: int, stop: int) -> None:
-            scratch = self.scratch(exact)
+            scratch = self.scratch(exact, tile_rows)
             combine(reader, sparse, start, stop, exact, weights, *scratch, out, offset)
             self.tally(units, scratch)
 

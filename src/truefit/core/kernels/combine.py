@@ -73,7 +73,7 @@ def combine(
     sums = len(hi) - 1
     for at in range(start, stop, step):
         count = min(step, stop - at)
-        used = pack(reader, at, count, exact, hi, lo, ranges, tally)
+        used = pack(reader, at, count, exact, hi, lo, ranges, tally, 0)
         ahead = reader.table[1, 0] + (at + 2 * step) * reader.table[1, 1]  # past what pack prefetches
         for r in range(len(weights)):
             _combine_tile(weights, r, width if used else 0, count, exact, hi, lo, ahead)

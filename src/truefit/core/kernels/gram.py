@@ -7,8 +7,11 @@ import numpy as np
 
 from truefit.core.kernels import dd
 from truefit.core.kernels.compiled import kernel, leaf, routine
-from truefit.core.kernels.simd import LANES, fma, lane_sum, load, plus, splat, store
-from truefit.core.kernels.tiles import Reader, pack
+from truefit.core.kernels.registers import ROWS, dot_products, load_pairs, store_pairs
+from truefit.core.kernels.simd import LANES, address_of, fma, lane_sum, load, plus, prefetch, splat, store
+from truefit.core.kernels.tiles import Reader, next_tile, pack
+
+_BAND = 40 * ROWS  # tile columns that stay in the second-level cache together
 
 
 class Sparse(NamedTuple):
@@ -24,12 +27,42 @@ class Sparse(NamedTuple):
 
 
 @leaf
-def _add_float64(tile: np.ndarray, first: int, width: int, padded: int, gram: np.ndarray) -> None:
-    """G[j, k] += Σᵢ z[j, i] z[k, i] for j ≥ first, in 3 x 3 blocks that stay in registers."""
-    for j in range(first, width, 3):
-        for k in range(0, min(j + 3, width), 3):
+def _ahead(reader: Reader, v: int, start: int, count: int, tile: np.ndarray) -> int:
+    """Where to prefetch variable v; in the tile, which costs nothing, if its next rows are not known."""
+    known = v < len(reader.table) and len(reader.rows) == 0
+    return next_tile(reader.table, v, start, count) if known else address_of(tile, 0, 0)
+
+
+@leaf
+def _add_float64(
+    reader: Reader, start: int, tile: np.ndarray, first: int, width: int, padded: int, gram: np.ndarray
+) -> int:
+    """G[j, k] += Σᵢ z[j, i] z[k, i] for j ≥ first, in blocks that stay in registers.
+
+    Memory would be idle meanwhile, so each block prefetches a variable of the tile after the one at row
+    `start`. Returns how many variables that covered.
+    """
+    blocks, pace = 0, max(1, width // (2 * ROWS * LANES))
+    # Blocks of ROWS x LANES, as far as they lie within the lower triangle.
+    for band in range(first, width, _BAND):
+        end = min(band + _BAND, width)
+        for k in range(0, end, LANES):
+            for j in range(band + max(0, k + LANES - band + ROWS - 2) // ROWS * ROWS, end, ROWS):
+                for a in range(ROWS):
+                    for b in range(0, LANES + 1, 4):
+                        prefetch(address_of(gram, j + a, k + b))
+                ahead = _ahead(reader, 1 + blocks // pace, start, padded, tile)
+                totals = dot_products(tile, j, k, padded, ahead)
+                for a in range(min(ROWS, width - j)):
+                    store_pairs(gram, j + a, k, dd.add(load_pairs(gram, j + a, k), totals[a]))
+                blocks += 1
+    # Blocks of 3 x 3 along the diagonal, which is all that a narrow tile has.
+    for j in range(first, width, ROWS):
+        for k in range((j + 1) // LANES * LANES, min(j + 3, width), 3):
+            ahead = _ahead(reader, 1 + blocks // pace, start, padded, tile)
             s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = splat(0.0)
             for i in range(0, padded, LANES):
+                prefetch(ahead + 8 * i)
                 a0, a1, a2 = load(tile, j, i), load(tile, j + 1, i), load(tile, j + 2, i)
                 b0, b1, b2 = load(tile, k, i), load(tile, k + 1, i), load(tile, k + 2, i)
                 s00, s01, s02 = fma(a0, b0, s00), fma(a0, b1, s01), fma(a0, b2, s02)
@@ -39,6 +72,8 @@ def _add_float64(tile: np.ndarray, first: int, width: int, padded: int, gram: np
             for a in range(min(3, width - j)):
                 for b in range(min(3, j + a + 1 - k)):
                     gram[j + a, k + b] = dd.add(gram[j + a, k + b], lane_sum(sums[3 * a + b]))
+            blocks += 1
+    return blocks // pace
 
 
 @leaf
@@ -152,13 +187,14 @@ def accumulate(
     are summed in float64, or skipped if before `first`.
     """
     width, step = len(reader.table) + len(reader.products), hi.shape[1] - LANES
+    fetched = 0
     for at in range(start, stop, step):
         count = min(step, stop - at)
-        if pack(reader, at, count, exact, hi, lo, ranges, tally) == 0:
+        if pack(reader, at, count, exact, hi, lo, ranges, tally, fetched) == 0:
             continue
         padded = -(-count // LANES) * LANES
         _subtract_guess(hi, lo, guess, count, exact)
-        _add_float64(hi, first, guess.shape[1] if exact else width, padded, gram)
+        fetched = _add_float64(reader, at, hi, first, guess.shape[1] if exact else width, padded, gram)
         if exact:
             _add_exact(hi, lo, guess.shape[1], width, padded, gram)
         if len(gram) > width:

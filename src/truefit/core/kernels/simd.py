@@ -31,8 +31,8 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, _VECTOR)
 
 
-_vector = _VectorType()
-_vector_pair = types.UniTuple(_vector, 2)
+vector_type = _VectorType()
+_vector_pair = types.UniTuple(vector_type, 2)
 
 
 def _gather(builder: Any, scalars: list[Any]) -> Any:
@@ -70,6 +70,11 @@ class Value:
     def pick(self, comparison: str, other: Any) -> "Value":
         return self.emit(lambda to, a, b: to.select(to.fcmp_ordered(comparison, a, b), a, b), other)
 
+    def shuffle(self, other: "Value", lanes: list[int]) -> "Value":
+        """The given lanes of this vector followed by the other."""
+        mask = ir.Constant(ir.VectorType(_INT, LANES), lanes)
+        return self.emit(lambda to, a, b: to.shuffle_vector(a, b, mask), other)
+
     def __add__(self, other: Any) -> "Value":
         return self.emit(ir.IRBuilder.fadd, other)
 
@@ -99,19 +104,19 @@ def traced(function: Callable[..., Any]) -> Callable[..., Any]:
     def result_type(*kinds: Any) -> Any:
         dry = Value(None, None)
         pair = isinstance(function(*((dry, dry) if is_pair(kind) else dry for kind in kinds)), tuple)
-        if _vector in kinds or _vector_pair in kinds:
-            return _vector_pair if pair else _vector
+        if vector_type in kinds or _vector_pair in kinds:
+            return _vector_pair if pair else vector_type
         return types.complex128 if pair else types.float64
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def wrap(raw: Any) -> Value:
-            spread = signature.return_type in (_vector, _vector_pair) and raw.type != _VECTOR
+            spread = signature.return_type in (vector_type, _vector_pair) and raw.type != _VECTOR
             return Value(builder, _gather(builder, [raw] * LANES) if spread else raw)
 
         def unpack(raw: Any, kind: Any) -> Any:
             if is_pair(kind):
                 return wrap(builder.extract_value(raw, 0)), wrap(builder.extract_value(raw, 1))
-            return wrap(raw if kind == _vector else context.cast(builder, raw, kind, types.float64))
+            return wrap(raw if kind == vector_type else context.cast(builder, raw, kind, types.float64))
 
         result = function(*map(unpack, arguments, signature.args))
         if not isinstance(result, tuple):
@@ -153,7 +158,7 @@ def greatest(a: Any, b: Any) -> Any:
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
     """A vector with `value` in every lane."""
-    return _vector(types.float64), lambda _c, builder, _s, args: _gather(builder, [args[0]] * LANES)
+    return vector_type(types.float64), lambda _c, builder, _s, args: _gather(builder, [args[0]] * LANES)
 
 
 def _across_lanes(operation: Callable[[Value, Value], Value]) -> Any:
@@ -163,17 +168,17 @@ def _across_lanes(operation: Callable[[Value, Value], Value]) -> Any:
             lanes = list(map(operation, lanes[:half], lanes[half:]))
         return lanes[0].raw
 
-    return intrinsic(lambda _, vector: (types.float64(_vector), lower))
+    return intrinsic(lambda _, vector: (types.float64(vector_type), lower))
 
 
 lane_sum, lane_min, lane_max = map(_across_lanes, (plus, least, greatest))
 
 
-def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, target: Any) -> Any:
-    """The address of array[row, column], for a C-ordered array, as a pointer to `target`."""
+def vector_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """The address of array[row, column], for a C-ordered array, as a pointer to a vector."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     offset = builder.add(builder.mul(arguments[1], builder.extract_value(array.shape, 1)), arguments[2])
-    return builder.bitcast(builder.gep(array.data, [offset]), target.as_pointer())
+    return builder.bitcast(builder.gep(array.data, [offset]), _VECTOR.as_pointer())
 
 
 @intrinsic
@@ -181,9 +186,9 @@ def load(_: Any, array: Any, row: Any, column: Any) -> Any:
     """array[row, column : column + LANES]."""
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, arguments, _VECTOR), align=8)
+        return builder.load(vector_at(context, builder, signature, arguments), align=8)
 
-    return _vector(array, types.intp, types.intp), lower
+    return vector_type(array, types.intp, types.intp), lower
 
 
 @intrinsic
@@ -191,9 +196,9 @@ def store(_: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
     """array[row, column : column + LANES] = vector."""
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[3], _pointer(context, builder, signature, arguments, _VECTOR), align=8)
+        builder.store(arguments[3], vector_at(context, builder, signature, arguments), align=8)
 
-    return types.none(array, types.intp, types.intp, _vector), lower
+    return types.none(array, types.intp, types.intp, vector_type), lower
 
 
 def _peek(context: Any, builder: Any, address: Any, dtype: Any) -> Any:
@@ -220,7 +225,7 @@ def peek_lanes(_: Any, address: Any, stride: Any, dtype: Any) -> Any:
         places = [builder.add(first, builder.mul(step, step.type(lane))) for lane in range(LANES)]
         return _gather(builder, [_peek(context, builder, place, dtype.dtype) for place in places])
 
-    return _vector(types.intp, types.intp, dtype), lower
+    return vector_type(types.intp, types.intp, dtype), lower
 
 
 @intrinsic
@@ -230,24 +235,24 @@ def peek_vector(_: Any, address: Any) -> Any:
     def lower(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.load(builder.inttoptr(arguments[0], _VECTOR.as_pointer()), align=1)
 
-    return _vector(types.intp), lower
+    return vector_type(types.intp), lower
 
 
 @intrinsic
 def address_of(_: Any, array: Any, row: Any, column: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ptrtoint(_pointer(context, builder, signature, arguments, _DOUBLE), arguments[1].type)
+        return builder.ptrtoint(vector_at(context, builder, signature, arguments), arguments[1].type)
 
     return types.intp(array, types.intp, types.intp), lower
+
+
+def emit_prefetch(builder: Any, address: Any) -> None:
+    prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+    function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+    builder.call(function, [builder.inttoptr(address, cgutils.voidptr_t), _INT(0), _INT(2), _INT(1)])
 
 
 @intrinsic
 def prefetch(_: Any, address: Any) -> Any:
     """Start to bring an address into the cache. Any address is safe."""
-
-    def lower(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
-        builder.call(function, [builder.inttoptr(arguments[0], cgutils.voidptr_t), _INT(0), _INT(2), _INT(1)])
-
-    return types.none(types.intp), lower
+    return types.none(types.intp), lambda _c, builder, _s, args: emit_prefetch(builder, args[0])

@@ -13,6 +13,7 @@ import numpy as np
 
 from truefit.core.kernels import dd
 from truefit.core.kernels.compiled import kernel, leaf
+from truefit.core.kernels.registers import transpose_into
 from truefit.core.kernels.simd import (
     LANES,
     address_of,
@@ -66,7 +67,7 @@ def _value_at(address: int, code: int) -> float:
 
 
 @leaf
-def _next_tile(table: np.ndarray, v: int, start: int, count: int) -> int:
+def next_tile(table: np.ndarray, v: int, start: int, count: int) -> int:
     """Where column v should prefetch. The columns of a row-major matrix share out its next rows."""
     offset, stride = table[v, 0] - table[min(1, v), 0], table[v, 1]
     return table[v, 0] + (start + count) * stride + (offset * (count - 1) if 0 < offset < stride else 0)
@@ -88,7 +89,7 @@ def _gather(table: np.ndarray, rows: np.ndarray, v: int, start: int, count: int,
             prefetch(address + rows[i] * stride)  # eight columns of a row-major matrix share a cache line
         return
     whole = count - count % LANES if len(rows) == 0 and code <= FLOAT32 else 0
-    ahead = _next_tile(table, v, start, count)
+    ahead = next_tile(table, v, start, count)
     for i in range(0, whole, LANES):
         at = address + (start + i) * stride
         prefetch(ahead + (8 if code == FLOAT64 else 4) * i)
@@ -98,6 +99,25 @@ def _gather(table: np.ndarray, rows: np.ndarray, v: int, start: int, count: int,
             store(tile, v, i, peek_lanes(at, stride, np.float32))
     for i in range(whole, count):
         tile[v, i] = _value_at(address + (rows[start + i] if len(rows) else start + i) * stride, code)
+
+
+@leaf
+def _gather_adjacent(reader: Reader, v: int, start: int, count: int, tile: np.ndarray) -> int:
+    """`_gather` LANES variables from v on at once, if they lie side by side. Returns how many it did."""
+    table = reader.table
+    address, stride = table[v, 0] + start * table[v, 1], table[v, 1]
+    if len(reader.rows) or v + LANES > len(table):
+        return 0
+    for a in range(v, v + LANES):
+        if table[a, 0] != table[v, 0] + 8 * (a - v) or table[a, 1] != stride or table[a, 2] != FLOAT64:
+            return 0
+    whole = count - count % LANES
+    for i in range(0, whole, LANES):
+        transpose_into(tile, v, i, address + i * stride, stride)
+    for i in range(whole, count):
+        for a in range(LANES):
+            tile[v + a, i] = peek(address + i * stride + 8 * a, np.float64)
+    return LANES
 
 
 @leaf
@@ -112,9 +132,15 @@ def read(reader: Reader, start: int, count: int, tile: np.ndarray, tally: np.nda
     probes = len(tile) - 1
     for i in range(0, padded, LANES):
         store(tile, probes, i, splat(0.0))
+    ready = 0  # the variables before this are in the tile
     for v in range(width):
-        _gather(table, rows, v, start, count, tile)
+        if v >= ready:
+            ready = v + _gather_adjacent(reader, v, start, count, tile)
+        if v >= ready:
+            _gather(table, rows, v, start, count, tile)
+        ahead = next_tile(table, v, start, count) if v < ready else address_of(tile, v, 0)
         for i in range(0, padded, LANES):  # x * 0 is NaN just where x is NaN or infinite
+            prefetch(ahead + 8 * i)
             store(tile, probes, i, fma(load(tile, v, i), 0.0, load(tile, probes, i)))
 
     used, model = 0, 0
@@ -203,19 +229,29 @@ def start_tally(ranges: np.ndarray, tally: np.ndarray) -> None:
 
 @leaf
 def _shift(
-    reader: Reader, start: int, count: int, exact: bool, gathered: bool, hi: np.ndarray, lo: np.ndarray
+    reader: Reader,
+    start: int,
+    count: int,
+    exact: bool,
+    gathered: bool,
+    hi: np.ndarray,
+    lo: np.ndarray,
+    fetched: int,
 ) -> bool:
     """z = x 2⁻ᵉ - centre for each variable, whose range goes in its last two places. False if a value
     was not finite. Unless already `gathered` in the tile, float64 is read straight from the input."""
     table, units, rows = reader.table, reader.units, reader.rows
     probe, last = splat(0.0), hi.shape[1] - 1
+    ready = len(table) if gathered else 0  # the variables before this are in the tile
     for v in range(1, len(table)):
         address, stride = address_of(hi, v, 0), 8
-        ahead = address
-        if not gathered and table[v, 2] == FLOAT64 and len(rows) == 0:
+        direct = not gathered and table[v, 2] == FLOAT64 and len(rows) == 0
+        ahead = next_tile(table, v, start, count) if direct and v > fetched else address
+        if direct and v >= ready:
+            ready = v + _gather_adjacent(reader, v, start, count, hi)
+        if direct and v >= ready:
             address, stride = table[v, 0] + start * table[v, 1], table[v, 1]
-            ahead = _next_tile(table, v, start, count)
-        elif not gathered:
+        elif v >= ready:
             _gather(table, rows, v, start, count, hi)
         scale, centre = units[0, v], units[1, v]
         low, high, total = splat(np.inf), splat(-np.inf), splat(0.0)
@@ -248,10 +284,12 @@ def pack(
     lo: np.ndarray,
     ranges: np.ndarray,
     tally: np.ndarray,
+    fetched: int,
 ) -> int:
     """Fill a tile: `hi`, and `lo` too if `exact`. Returns the number of rows used.
 
-    Widens `ranges`, the least and greatest value of each variable, and adds to `tally`.
+    Widens `ranges`, the least and greatest value of each variable, and adds to `tally`. Prefetches the next
+    tile, but for the first `fetched` variables, which the caller does while it computes.
     """
     table, units, products, cells = reader.table, reader.units, reader.products, reader.cells
     variables, padded = len(table), -(-count // LANES) * LANES
@@ -265,13 +303,13 @@ def pack(
             for i in range(start, start + count):
                 clean &= cells[s, reader.rows[i] if len(reader.rows) else i] >= 0
     used = count
-    if clean and _shift(reader, start, count, exact, False, hi, lo):
+    if clean and _shift(reader, start, count, exact, False, hi, lo, fetched):
         tally[USED] += count
     else:
         used = read(reader, start, count, hi, tally)
         if used == 0:
             return 0
-        _shift(reader, start, padded, exact, True, hi, lo)
+        _shift(reader, start, padded, exact, True, hi, lo, fetched)
     for v in range(1, variables):
         ranges[0, v], ranges[1, v] = min(ranges[0, v], hi[v, -2]), max(ranges[1, v], hi[v, -1])
 
@@ -296,7 +334,8 @@ def pack(
             target, a, b = variables + step, products[step, 0], products[step, 1]
         else:
             target, a, b = step - len(products) + 1, step - len(products) + 1, 0
-        for i in range(0, padded, LANES):
+        only_padding = step >= len(products) and not weighted and used == count
+        for i in range(padded - LANES if only_padding else 0, padded, LANES):
             if exact:
                 z = dd.mul((load(hi, a, i), load(lo, a, i)), (load(hi, b, i), load(lo, b, i)))
                 store(hi, target, i, z[0])

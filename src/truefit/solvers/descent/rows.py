@@ -89,7 +89,7 @@ def _fill(
     columns, values = np.empty(len(weights), np.int64), np.empty(len(weights), np.complex128)
     for run in range(len(runs)):
         start, count, following = runs[run, 0], runs[run, 1], runs[min(run + 1, len(runs) - 1), 0]
-        used = pack(reader, start, count, False, hi, lo, ranges, tally)
+        used = pack(reader, start, count, False, hi, lo, ranges, tally, 0)
         for i in range(0, count if used else 0, 4):
             if i % 8 == 0:
                 _prefetch_rows(table, following + i)

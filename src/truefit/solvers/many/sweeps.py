@@ -27,7 +27,7 @@ def _basis_rows(
     """rows[i] = √w z of row first + i: the high parts, then the low parts."""
     hi, lo, half = scratch.hi, scratch.lo, rows.shape[1] // 2
     width = len(reader.table) + len(reader.products)
-    pack(reader, first, count, True, hi, lo, scratch.ranges, scratch.counts)
+    pack(reader, first, count, True, hi, lo, scratch.ranges, scratch.counts, 0)
     for k in range(width):
         for i in range(count):
             rows[i, k], rows[i, half + k] = hi[k, i], lo[k, i]

@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_BAND = 1 << 15  # entries that stay in the cache
+from truefit.core.threads import parallel_map
+
+_BAND = 1 << 17  # entries that stay in the cache
 
 
 class Centring(NamedTuple):
@@ -23,15 +25,17 @@ def centre(matrix: Any, roots: np.ndarray, subtract: bool) -> Centring:
     weight, count = roots @ roots, matrix.shape[0]
     means, squares = np.empty(count), np.empty(count)
     if isinstance(matrix, np.ndarray):
-        from scipy.linalg import blas
+        step, unweighted = max(_BAND // len(roots), 1), (roots == 1).all()
 
-        for start in range(0, count, step := max(_BAND // len(roots), 1)):
+        @np.errstate(all="ignore")  # each thread has its own state; the caller checks for overflow
+        def centre_band(start: int) -> None:
             band = slice(start, start + step)
-            means[band] = matrix[band] @ roots / weight
-            centred = blas.dger(-1.0, roots, means[band], a=matrix[band].T).T
+            means[band] = np.vecdot(columns := matrix[band], roots) / weight
+            shifts = means[band, None] if unweighted else means[band, None] * roots
+            centred = np.subtract(columns, shifts, out=columns if subtract else None)
             squares[band] = np.vecdot(centred, centred)
-            if subtract:
-                matrix[band] = centred
+
+        parallel_map(centre_band, range(0, count, step))
         return Centring(matrix, means, squares, np.zeros(count))
 
     from scipy.sparse import csr_array

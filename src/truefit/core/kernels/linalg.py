@@ -46,12 +46,13 @@ def multiply(a: np.ndarray, b: np.ndarray, transpose_b: bool) -> np.ndarray:
                 places[count] = j << 32 | k
                 count += 1
     product = np.zeros((len(a), b.shape[0] if transpose_b else b.shape[1]), np.complex128)
-    for r in range(len(a)):
+    for band in range(0, len(a), 4):  # several rows at once, as each row's sums wait on one another
         for entry in range(count):
             j, k = places[entry] >> 32, places[entry] & 0xFFFFFFFF
             inner, outer = (k, j) if transpose_b else (j, k)
-            if a[r, inner].real != 0:
-                product[r, outer] = dd.add_product(product[r, outer], a[r, inner], b[j, k])
+            for r in range(band, min(band + 4, len(a))):
+                if a[r, inner].real != 0:
+                    product[r, outer] = dd.add_product(product[r, outer], a[r, inner], b[j, k])
     return product
 
 

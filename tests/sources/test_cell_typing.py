@@ -158,3 +158,55 @@ def test_any_text_gives_a_column_or_a_clear_error(text_file, header, lines, fiel
     text = header + "\n".join(lines)
     with suppress(TruefitError):
         assert len(read(text_file(text), field)["x"]) < len(text.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("cells", "days"),
+    [
+        ([20231231, 20240101, 20240229], [(2023, 12, 31), (2024, 1, 1), (2024, 2, 29)]),
+        ([202311, 202312, 202401], [(2023, 11, 1), (2023, 12, 1), (2024, 1, 1)]),
+    ],
+)
+def test_compact_dates(text_file, workbook, cells, days):
+    expected = {"t": [moment(*day) for day in days]}
+    for ending in ("", ".0"):
+        path = text_file("t\n" + "".join(f"{cell}{ending}\n" for cell in cells))
+        assert read(path) == expected
+        assert read(path, ("t", "label")) == read(path, ("t", "number")) == {"t": cells}
+    assert read(workbook([["t"], *([cell] for cell in cells)])) == expected
+    assert read({"t": cells}) == {"t": cells}
+    assert read({"t": cells}, ("t", "time")) == expected
+
+
+@pytest.mark.parametrize(
+    "cells", [[200101, 200102], [199901, 200512, 201003, 204750], [190000, 200000, 205000]]
+)
+def test_numbers_that_only_resemble_dates(text_file, cells):
+    assert read(text_file("x\n" + "".join(f"{cell}\n" for cell in cells))) == {"x": cells}
+
+
+def test_a_bad_compact_date_is_named(text_file):
+    with pytest.raises(DataError, match=r"row 31 .*'20240230' is not a date"):
+        read(text_file("t\n" + "".join(f"{20240200 + day}\n" for day in range(1, 31))))
+
+
+@pytest.mark.parametrize("form", ["{}.5 kg", "{}°C", "{} m2", "{} km/h", "{}k"])
+def test_measurements_with_their_unit_are_not_categories(text_file, form):
+    cells = [form.format(row % 20) for row in range(100)]
+    path = text_file("\n".join(["x,y", *(f"{cell},1" for cell in cells)]))
+    for data in (path, {"x": cells}):
+        with pytest.raises(DataError, match=r"is a unit.*C\(x\)"):
+            read(data)
+        assert read(data, ("x", "label")) == {"x": cells}
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["36 months", "60 months"],
+        [f"{rank}th" for rank in range(4, 20)],
+        [f"{row}{seat}" for row in range(1, 20) for seat in "ABC"],
+    ],
+)
+def test_categories_that_start_with_a_number(cells):
+    assert read({"x": cells}) == {"x": cells}

@@ -76,12 +76,39 @@ def test_first_accent_comes_late(text_file, encoding):
         ({300: '1,"a\nb",2', 400: "?!,a,1"}, "row 403"),
         ({599: "599.2"}, "1 cell in row 601"),
         ({599: f"{sum(EXPECTED['x'][:-1])},Total,{sum(EXPECTED['y'][:-1])}"}, "row 601 .*total"),
+        ({300: "12,Subtotal,3"}, "row 302 .*total"),
+        ({300: f"{sum(EXPECTED['x'][:300])},NORTH TOTAL,{sum(EXPECTED['y'][:300])}"}, "row 302 .*total"),
+        ({599: "598.25,Max,6"}, "row 601 .*total"),
         ({599: "299.25,Mean,2.99"}, "row 601 .*average"),
     ],
 )
 def test_late_faults_are_located(text_file, names, changes, message):
     with pytest.raises(DataError, match=message):
         read(text_file(table(changes)), *names)
+
+
+def test_a_company_called_total_is_data_and_stays_on_the_quick_route(text_file):
+    path = text_file(table().replace(",a,", ",Total,"))
+    assert read(path) == EXPECTED | {"g": ["Total", "b"] * 300}
+    chunks = list(open_source(path).chunks([(0, "number")]))
+    assert sum(chunk.size for chunk in chunks if isinstance(chunk.column(0), np.ndarray)) > 0.9 * ROWS
+
+
+def test_subtotals_far_from_both_ends(text_file):
+    changes = {}
+    for row in range(100, 500, 10):
+        x, y = (sum(EXPECTED[name][row - 9 : row]) for name in "xy")
+        changes[row] = f"{x},Summe Lager {row},{y}"
+    with pytest.raises(DataError, match=r"'Summe Lager .*total or average row"):
+        read(text_file(table(changes)), "x", "y")
+
+
+def test_compact_dates_are_known_by_later_rows(text_file):
+    lines = [f"2024013{row // 400},{row}" for row in range(500)] + ["20240201,1"]
+    assert read(text_file("\n".join(["t,x", *lines])))["t"][::500] == [
+        moment(2024, 1, 30),
+        moment(2024, 2, 1),
+    ]
 
 
 def test_late_thousands_point_among_decimal_commas(text_file):

@@ -1,5 +1,6 @@
 import zipfile
 from datetime import date, datetime
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -121,3 +122,12 @@ def test_limits(workbook, monkeypatch):
     monkeypatch.setattr("truefit.limits.WORKBOOK_BYTES", 1000)
     with pytest.raises(LimitError, match="unpacks to"):
         read(workbook(ROWS))
+
+
+def test_old_excel_format():
+    """The file has a title, an empty row, a merged cell and a gap."""
+    assert read(Path(__file__).with_name("sales.xls")) == {
+        "size": [1.5, -20, None],
+        "city": ["Zürich", "Zürich", "Nîmes"],
+        "sold": [moment(2024, 1, 31), moment(2024, 2, 1), moment(2024, 2, 2)],
+    }

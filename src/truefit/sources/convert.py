@@ -19,6 +19,7 @@ from truefit.sources.dates import (
     SHORT_MONTH,
     array_microseconds,
     as_datetime,
+    compact_date,
     iso_text,
     microseconds,
     read_date,
@@ -31,6 +32,7 @@ _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _ZERO_PADDED = re.compile(r"0[0-9]+")
 _NOT_PLAIN = re.compile(r"[^-+0-9.,eE ]")
 _PLAIN_TIME = re.compile(r"(?:[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?Z?)?)?", re.ASCII)
+_GAPS = MISSING_LABELS | {None}
 _DAY = timedelta(days=1)
 
 
@@ -72,7 +74,12 @@ class Converter:
 
     @cached_property
     def kind(self) -> Kind:
-        return self.evidence.kind
+        kind = self.evidence.kind
+        return (
+            "time"
+            if kind == "number" and self.notation.from_file and self.evidence.holds_compact_dates
+            else kind
+        )
 
     @cached_property
     def dayfirst(self) -> bool | None:
@@ -98,7 +105,8 @@ class Converter:
     def _plain_numbers(self, values: Sequence[Any]) -> list[float] | None:
         """A shortcut for text that holds nothing but bare numbers."""
         try:
-            values = ["" if value is None or value in MISSING_LABELS else value for value in values]
+            if not _GAPS.isdisjoint(values):
+                values = ["" if value in _GAPS else value for value in values]
             text = "".join(values)
             mark = self.plain_mark
             if not mark or OTHER_MARK[mark] in text or _NOT_PLAIN.search(text):
@@ -167,12 +175,14 @@ class Converter:
 
     def _moment(self, value: Any) -> datetime | None:
         if not isinstance(value, str):
-            return None if is_absent(value) else _stored_moment(value)
+            return None if is_absent(value) else compact_date(value) or _stored_moment(value)
         text = value.strip()
         moments = read_date(text)
         if not moments:
             if text.lower() in MISSING:
                 return None
+            if day := compact_date(text):
+                return day
             _refuse_sheet_error(text)
             raise StrayCell("is not a date")
         if not self.evidence.is_monthly and SHORT_MONTH.fullmatch(text):
@@ -204,7 +214,7 @@ class Converter:
         if text.lower() in MISSING:
             return text
         try:
-            if self.kind == "number" and not self.unit and not _ZERO_PADDED.fullmatch(text):
+            if self.evidence.kind == "number" and not self.unit and not _ZERO_PADDED.fullmatch(text):
                 return whole_as_int(_level(self._number_of_text(text)))
             if self.kind == "time" and not SHORT_MONTH.fullmatch(text):
                 return _level(self._moment(text))

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from functools import cached_property
 from numbers import Number
 from typing import Any
@@ -12,13 +12,15 @@ import numpy as np
 
 from truefit.formula.batch import Kind
 from truefit.sources.cells import Cells, RawColumn
-from truefit.sources.dates import SHORT_MONTH, read_date
-from truefit.sources.numerals import BOOLEANS, MISSING, OTHER_MARK, read_numeral
+from truefit.sources.dates import SHORT_MONTH, compact_date, read_date
+from truefit.sources.numerals import BOOLEANS, MISSING, OTHER_MARK, are_pointed, read_numeral, unit_of_measure
 
 # The marks that may be taken for a decimal mark, and for a thousands mark, in a number like 1.234.
 Marks = tuple[str | None, str | None]
 
 _SAMPLED_VALUES = 128
+_COMPACT_DATES = 3  # so many different numbers are not all valid dates by chance
+_QUANTITIES = 8  # up to so many amounts like 5 mg may well be meant as categories
 _PATIENCE = 5_000  # after so many numbers like 1.234, none that settles the mark is likely to come
 # Text that starts with a word is no number or date, unless the word is a month, a weekday or a currency.
 _MAY_BE_VALUE = re.compile(
@@ -46,6 +48,9 @@ class Evidence:
         self.dayfirsts: list[bool] = []  # one for each date that only this order can explain
         self.doubtful_dates = 0
         self.short_months: set[tuple[str, ...]] = set()  # the parts of each date like Jan-25
+        self.compact_dates: set[datetime] = set()  # from numbers like 20240131
+        self.other_numbers = 0
+        self.quantities: dict[str, str] = {}  # the unit of each text like 5 kg
         self.texts: list[str] = []
         self.says_none = False  # missing among numbers, but otherwise a category
 
@@ -54,7 +59,7 @@ class Evidence:
         if not isinstance(cells, Cells):
             return
         step = len(cells.values) // _SAMPLED_VALUES + 1
-        sorts = [self._sort(value) for value in cells.values[::step]]
+        sorts = self._sort_all(cells.values[::step])
         counts: Sequence[int] = [1] * len(sorts)
         if len(set(sorts) - {None}) > 1:
             counts = np.bincount(cells.codes.astype(np.intp) + 1, minlength=len(cells.values) + 1)[
@@ -70,6 +75,21 @@ class Evidence:
             for value in cells.values[start : start + _SAMPLED_VALUES]:
                 self._sort(value)
 
+    def _sort_all(self, values: Sequence[Any]) -> list[str | None]:
+        if not are_pointed(values) or compact_date(values[0]):
+            return [self._sort(value) for value in values]
+        self.units += [""] * len(values)
+        self.marks += ["."] * len(values)
+        self.other_numbers += len(values)
+        return ["number"] * len(values)
+
+    def _note_number(self, value: Any, unit: str) -> None:
+        self.units.append(unit)
+        if self.other_numbers <= len(self.compact_dates) + _COMPACT_DATES and (day := compact_date(value)):
+            self.compact_dates.add(day)
+        else:
+            self.other_numbers += 1
+
     def _sort(self, value: Any) -> str | None:
         if isinstance(value, str):
             return self._sort_text(value.strip())
@@ -81,7 +101,7 @@ class Evidence:
             return "time"
         if not isinstance(value, Number | timedelta):
             return "text"
-        self.units.append("")
+        self._note_number(value, "")
         return "number"
 
     def _sort_text(self, text: str) -> str | None:
@@ -93,13 +113,15 @@ class Evidence:
             self.texts.append(text)
             return "boolean" if lowered in BOOLEANS else "text"
         if numeral := read_numeral(text):
-            self.units.append(numeral.unit)
+            self._note_number(text, numeral.unit)
             if len(numeral.values) == 1:
                 self.marks.extend(numeral.values)
             elif numeral.ambiguous:
                 self.doubtful_marks.append(min(numeral.values, key=lambda mark: abs(numeral.values[mark])))
             return "number"
         if not (moments := read_date(text)):
+            if unit := unit_of_measure(text):
+                self.quantities[text] = unit
             return "text"
         if short := SHORT_MONTH.fullmatch(lowered):
             self.short_months.add(short.groups())
@@ -120,7 +142,22 @@ class Evidence:
             # One text, such as <0.01, may fill most of a column of measurements.
             if 2 * self.distinct.get(kind, 0) > sum(self.distinct.values()):
                 return kind
-        return "label"
+        return "number" if self.holds_quantities else "label"
+
+    @property
+    def holds_quantities(self) -> bool:
+        """Whether these are measurements with their unit, which would each get a coefficient as labels."""
+        most = max(Counter(self.quantities.values()).values(), default=0)
+        return most > _QUANTITIES and 2 * most > sum(self.distinct.values())
+
+    @property
+    def holds_compact_dates(self) -> bool:
+        """Whether nearly all the numbers are like 20240131. The rest then show up as errors."""
+        return len(self.compact_dates) >= max(_COMPACT_DATES, 5 * self.other_numbers)
+
+    @property
+    def may_hold_compact_dates(self) -> bool:
+        return 0 < len(self.compact_dates) < _COMPACT_DATES and not self.other_numbers
 
     @property
     def is_boolean(self) -> bool:
@@ -159,7 +196,7 @@ class Evidence:
     @property
     def in_doubt(self) -> bool:
         """Whether more rows might settle what these leave open."""
-        open_dates = self.doubtful_dates > 0 and not self.dayfirsts
+        open_dates = (self.doubtful_dates > 0 and not self.dayfirsts) or self.may_hold_compact_dates
         return not self.cells or open_dates or (not self.marks and 0 < len(self.doubtful_marks) < _PATIENCE)
 
 

@@ -38,6 +38,16 @@ def _originals(columns: Sequence[Row]) -> list["pl.Series"]:
     return [series_of([None if cell == "" else whole_as_int(cell) for cell in cells]) for cells in columns]
 
 
+def _summary_row(chunk: Chunk, numbers: dict[int, np.ndarray], totals: Totals) -> tuple[int, int, Any] | None:
+    """The position, column and label of a total or average row."""
+    if isinstance(chunk, Grid) and (found := totals.find(chunk.cells, numbers, chunk.done == 1)):
+        return *found, chunk.cells[found[1]][found[0]]
+    for place, labels in chunk.total_labels.items():
+        if (row := totals.find_total(labels, numbers)) is not None:
+            return row, place, labels[row]
+    return None
+
+
 class GridTable(Table):
     """A table that people may have laid out by hand."""
 
@@ -69,12 +79,11 @@ class GridTable(Table):
                 if kind == "number"
             }
             with np.errstate(all="ignore"):
-                chunk = piece.chunk
-                if isinstance(chunk, Grid) and (found := totals.find(chunk.cells, numbers, chunk.done == 1)):
-                    row, place = found
+                if found := _summary_row(piece.chunk, numbers, totals):
+                    row, place, cell = found
                     name = self.headings[place] or place + 1
                     raise DataError(
-                        f"Column {name!r}, {piece.batch.locate(row)}: {str(chunk.cells[place][row])!r} is "
+                        f"Column {name!r}, {piece.batch.locate(row)}: {str(cell)!r} is "
                         "part of a total or average row, which would count as an observation. Delete the row."
                     )
                 totals.add(numbers)

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 # In a column of numbers or dates, in any letter case.
 MISSING = frozenset(
@@ -24,6 +25,9 @@ _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
 _LOOKALIKES = str.maketrans({"−": "-", "–": "-", "’": "'"})
 # The commonest case, taken first for speed: a point that cannot be a thousands mark.
 _POINTED = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
+_ALL_POINTED = re.compile(rf"(?:{_POINTED.pattern}\n)+")
+# A number with a unit of measure, such as 72.5 kg, 20°C or 90 m2. An ordinal is none.
+_QUANTITY = re.compile(r"[-+−]?[0-9][0-9.,]*\s?(?!(?:st|nd|rd|th)$)((?:[^\W\d_]|°)[\w/.°]{0,11})")
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 
 
@@ -69,6 +73,16 @@ def read_numeral(text: str) -> Numeral | None:
         if pattern.fullmatch(digits)
     }
     return Numeral(values, parts["before"] or parts["after"] or "") if values else None
+
+
+def are_pointed(values: Sequence[Any]) -> bool:
+    """Whether all are text like 2.5, which only a decimal point explains. Quicker than reading each."""
+    return set(map(type, values)) == {str} and bool(_ALL_POINTED.fullmatch("\n".join(values) + "\n"))
+
+
+def unit_of_measure(text: str) -> str | None:
+    match = _QUANTITY.fullmatch(text)
+    return match and match[1]
 
 
 def _narrow(letter: str) -> str:

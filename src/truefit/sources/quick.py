@@ -20,8 +20,10 @@ from truefit.sources.convert import BadCell, Converter
 from truefit.sources.dialect import BLANKS
 from truefit.sources.frames import from_polars
 from truefit.sources.table import Chunk
+from truefit.sources.totals import TOTAL_WORD, is_summary_label
 
 _AHEAD = 2
+_TOTALS_TRIED = 20
 _QUOTE, _NEWLINE = b'"\n'
 
 
@@ -32,11 +34,14 @@ class Parsed:
     offsets: np.ndarray | None  # the line of each row in the block, if some cell has a line break in it
     columns: dict[int, RawColumn]
     originals: Callable[[], list[pl.Series]]
+    total_labels: dict[int, dict[int, str]]
 
     def chunk(self, line: int, done: float) -> Chunk:
         """The rows, given the line that they start on."""
         row_numbers = partial(np.add, line) if self.offsets is None else (line + self.offsets).take
-        return Chunk(self.rows, self.columns.__getitem__, row_numbers, self.originals, done)
+        return Chunk(
+            self.rows, self.columns.__getitem__, row_numbers, self.originals, done, self.total_labels
+        )
 
 
 class QuickParser:
@@ -91,7 +96,9 @@ class QuickParser:
             return None
         columns |= {place: from_polars(frame[str(place)]) for place in self._texts}
         offsets, lines = _line_offsets(text, frame.height) if quoted else (None, frame.height)
-        return Parsed(frame.height, lines, offsets, columns, partial(self._originals, text))
+        originals = partial(self._originals, text)
+        labels = dict(enumerate(map(_total_labels, originals()))) if _mentions_total(text) else {}
+        return Parsed(frame.height, lines, offsets, columns, originals, labels)
 
     def _originals(self, block: bytes) -> list[pl.Series]:
         return self._frame(block, set(), range(self._named)).get_columns()
@@ -155,6 +162,19 @@ class QuickParser:
             assert isinstance(cells, Cells)
             values[others.to_numpy()] = converter.convert(cells, "number")
         return values
+
+
+def _mentions_total(block: bytes) -> bool:
+    # Every such word has an S, a T or a letter after e, so that a block of numbers is passed at a glance.
+    has_words = np.frombuffer(block, np.uint8).max(initial=0) > ord("e") or b"S" in block or b"T" in block
+    return bool(has_words and pl.Series([block]).cast(pl.String).str.contains(TOTAL_WORD).item())
+
+
+def _total_labels(column: pl.Series) -> dict[int, str]:
+    """The first few labels of totals, by position."""
+    rows = column.str.contains(TOTAL_WORD).arg_true().head(_TOTALS_TRIED)
+    cells = zip(rows, column.gather(rows), strict=True)
+    return {row: cell for row, cell in cells if is_summary_label(cell)}
 
 
 def _has_gaps(column: pl.Series) -> bool:

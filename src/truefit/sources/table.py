@@ -2,8 +2,8 @@
 
 import unicodedata
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +13,7 @@ from truefit.formula.batch import Batch, Field, Kind, Labels
 from truefit.sources.cells import Cells, RawColumn
 from truefit.sources.convert import BadCell, Converter, Notation, StrayCell
 from truefit.sources.evidence import Evidence, Marks
+from truefit.sources.numerals import unit_of_measure
 from truefit.sources.options import Progress, ReadOptions
 from truefit.sources.source import Source
 from truefit.sources.typed import convert_array, kind_of_array
@@ -33,6 +34,8 @@ class Chunk:
     row_numbers: Callable[[np.ndarray], np.ndarray]
     originals: Callable[[], list["pl.Series"]]  # every column as it stands in the input
     done: float | None = 1.0  # the fraction of the table that ends with these rows
+    # By column and row, some labels like "North total", if the cells themselves are not at hand.
+    total_labels: Mapping[int, Mapping[int, str]] = field(default_factory=dict)
 
 
 @dataclass
@@ -153,6 +156,8 @@ class Table(Reader):
     def _in_doubt(self, evidence: Evidence) -> bool:
         if not evidence.in_doubt:
             return False
+        if evidence.may_hold_compact_dates:
+            return self.untyped
         if evidence.kind == "time":
             return self.options.dayfirst is None
         if evidence.kind == "number" and evidence.cells:
@@ -164,9 +169,9 @@ class Table(Reader):
         for chunk in self.chunks(wanted, originals):
             columns: dict[Field, np.ndarray | Labels] = {}
             batch = Batch(columns, chunk.size, chunk.row_numbers, self.origin)
-            for field, (place, kind) in zip(fields, wanted, strict=True):
+            for key, (place, kind) in zip(fields, wanted, strict=True):
                 try:
-                    columns[field] = self.typed(chunk.column(place), place, kind)
+                    columns[key] = self.typed(chunk.column(place), place, kind)
                 except BadCell as error:
                     raise DataError(self._complaint(error, batch, place, kind)) from None
             yield Piece(batch, chunk, self, chunk.done)
@@ -189,10 +194,10 @@ class Table(Reader):
             wanted = "dates" if kind == "time" else "numbers"
             return f"{complaint} The model needs {wanted} here. Check the column and its format."
         term = name if name.isidentifier() else f"`{name}`"
-        return (
-            f"{complaint} Correct it, or leave it empty if it is missing. If the column holds categories, "
-            f"write C({term}) in the formula."
-        )
+        advice = "Correct it, or leave it empty if it is missing."
+        if kind == "number" and (unit := unit_of_measure(value.strip())):
+            advice = f"If {unit!r} is a unit, leave it out of the cells, and use one unit throughout."
+        return f"{complaint} {advice} If the column holds categories, write C({term}) in the formula."
 
     def advice_on_row(self, row: int, value: str) -> str | None:
         """What to do about stray text, if its whole row looks out of place."""

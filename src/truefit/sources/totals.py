@@ -2,15 +2,27 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from truefit.sources.layout import is_value
 
-_TOTAL = "totals?|totaal|totale|totalt|sum|summe|gesamt|gesamtsumme|insgesamt|somme|suma|итого|合计|合計"
+_TOTAL = (
+    "totals?|totaal|totale|totalt|sous-total|sum|summe|gesamt|gesamtsumme|zwischensumme|insgesamt"
+    "|ergebnis|gesamtergebnis|somme|suma|итого|合计|合計"
+)
 _AVERAGE = "averages?|avg|mean|median|mittelwert|durchschnitt|moyenne|media|promedio"
+_STATISTICS: dict[str, Callable[[np.ndarray], Any]] = {
+    r"min(?:imum)?": np.min,
+    r"max(?:imum)?": np.max,
+    r"count|n": len,
+    r"s\.?d|st(?:an)?d?\.? ?(?:dev)?|standard deviation": partial(np.std, ddof=1),
+}
+# What every label of a total holds, for a quick search of text.
+TOTAL_WORD = rf"(?i)(?:{_TOTAL})(?:[^a-z]|$)"
 _LABEL = re.compile(
     rf"\s*(?:(?P<certain>(?:grand |sub[- ]?)totals?)|(?P<total>(?:.{{1,30}} )?(?:{_TOTAL})(?: .{{1,30}})?)"
     rf"|(?:overall )?(?:{_AVERAGE})(?: \(.*\))?)\s*[:.]?\s*",
@@ -49,20 +61,46 @@ class Totals:
         """The position and column of the label of a summary row, among rows that are not yet added."""
         for place, cells in enumerate(columns):
             rows = _labelled_rows(cells)
-            for row in rows:
-                if _group(cells[row], "certain"):
-                    return row, place
-            totals = [row for row in rows if _group(cells[row], "total")]
-            sums = list(self._sum_rows(totals, numbers))
-            if sums and 2 * len(sums) >= len(totals):
-                return sums[0], place
+            if (row := self.find_total({row: cells[row] for row in rows}, numbers)) is not None:
+                return row, place
             # A word that recurs in its column is a category, such as a rating of Average.
             seen = Counter(cells[row] for row in rows)
             last = [row for row in rows if at_end and seen[cells[row]] == 1 and _ends_table(cells, row)]
             for row in last:
                 if self._stands_apart(row, last[0], columns, place, numbers):
                     return row, place
+            if at_end and (row := self._other_statistic(cells, numbers)) is not None:
+                return row, place
         return self._unlabelled(columns, numbers, at_end)
+
+    def find_total(self, labels: Mapping[int, str], numbers: Mapping[int, np.ndarray]) -> int | None:
+        """The position of a total or subtotal, given one column's summary labels by their positions."""
+        for row, label in labels.items():
+            if _group(label, "certain"):
+                return row
+        totals = [row for row, label in labels.items() if _group(label, "total")]
+        sums = list(self._sum_rows(totals, numbers))
+        return sums[0] if sums and 2 * len(sums) >= len(totals) else None
+
+    def _other_statistic(self, cells: Sequence[Any], numbers: Mapping[int, np.ndarray]) -> int | None:
+        """The first of some last rows like Min, Max or SD. Max is also a name, so its figures must agree."""
+        row = len(cells)
+        while row > 3 and _statistic(cells[row - 1]):
+            row -= 1
+        if row == len(cells) or cells[row] in cells[:row] or not (statistic := _statistic(cells[row])):
+            return None
+        signs = []
+        for place, values in numbers.items():
+            data, shown = values[:row][~np.isnan(values[:row])], values[row]
+            if len(data) < 2 or np.isnan(shown):
+                continue
+            if not self._counts[place]:
+                signs.append(_rounds_to(statistic(data), shown))
+            elif statistic is len:
+                signs.append(shown == self._counts[place] + len(data))
+            elif statistic in (np.min, np.max):  # earlier rows are gone, but can only be more extreme
+                signs.append(statistic(np.append(data, shown)) == shown)
+        return row if signs and all(signs) else None
 
     def _above(self, place: int, values: np.ndarray, row: int) -> tuple[float, int]:
         """The sum and the count of a column's values above `row`."""
@@ -181,6 +219,11 @@ def _ends_table(cells: Sequence[Any], row: int) -> bool:
     return len(after) < _LAST_ROWS and all(
         is_summary_label(cell) or _COMPANION.match(str(cell)) for cell in after
     )
+
+
+def _statistic(label: Any) -> Callable[[np.ndarray], Any] | None:
+    text = str(label).strip(" :.").lower()
+    return next((find for pattern, find in _STATISTICS.items() if re.fullmatch(pattern, text)), None)
 
 
 def _group(label: str, name: str) -> bool:

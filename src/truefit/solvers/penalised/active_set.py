@@ -29,11 +29,11 @@ def _inverse(quadratic: Quadratic, active: np.ndarray, l2: np.ndarray, insist: b
     """
     if quadratic.columns is not None and l2.all():
         # Woodbury: (L + XᵀX)⁻¹ = L⁻¹ - L⁻¹Xᵀ (I + X L⁻¹Xᵀ)⁻¹ X L⁻¹, whose inverse is only rows x rows.
-        columns = quadratic.columns[active]
-        scaled = columns / l2[:, None]
-        if np.trace(kernel := scaled.T @ columns) < _TRUSTED_CONDITION:
+        scaled, roots = quadratic.columns[active], np.sqrt(l2)
+        scaled /= roots[:, None]
+        if np.trace(kernel := scaled.T @ scaled) < _TRUSTED_CONDITION:
             inner = Cholesky.of(kernel, np.ones(len(kernel)))
-            return lambda vector: vector / l2 - scaled @ inner.solve(vector @ scaled), True
+            return lambda vector: vector / l2 - scaled @ inner.solve((vector / roots) @ scaled) / roots, True
     gram, damping = quadratic.gram.take(active, 0).take(active, 1), 1e-14
     while (factor := Cholesky.of(gram, l2 + damping * gram.diagonal())).condition == np.inf:
         damping *= 30

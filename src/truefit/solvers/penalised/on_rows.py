@@ -57,11 +57,17 @@ class OnRows(System):
             self.products = np.array([self.x.products(each) * (self.squares > 0) for each in self.y])
         self.totals = np.vecdot(self.y, self.y)
         self._last_gram = np.empty(0, np.int64), np.empty((0, 0))
+        self._last_gradient: tuple[int, np.ndarray, np.ndarray] | None = None
 
     def gradient(self, slopes: np.ndarray, response: int) -> np.ndarray:
         if not slopes.any():
             return self.products[response]
-        return self.x.products(self.y[response] - self.x.combination(slopes.real))
+        # A path starts each alpha from the slopes at which it has just checked the last.
+        last = self._last_gradient
+        if last is None or last[0] != response or not np.array_equal(last[1], slopes.real):
+            pull = self.x.products(self.y[response] - self.x.combination(slopes.real))
+            last = self._last_gradient = response, slopes.real.copy(), pull
+        return last[2]
 
     def quadratic(self, response: int, chosen: np.ndarray) -> Quadratic:
         """For the `chosen` slopes, in rising order, none of them constant."""

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import truefit as tf
 from tests.sources.reading import moment, read
 from truefit.errors import DataError, TruefitError
 
@@ -179,20 +180,29 @@ def test_compact_dates(text_file, workbook, cells, days):
 
 
 @pytest.mark.parametrize(
-    "cells", [[200101, 200102], [199901, 200512, 201003, 204750], [190000, 200000, 205000]]
+    "cells",
+    [
+        [199901, 200512, 201003, 204750],
+        [190000, 200000, 205000],
+        range(202401, 202413),
+        range(202401, 202415),
+        [year + week for year in (202300, 202400) for week in range(1, 53)],
+        [year + quarter for year in (202300, 202400) for quarter in range(1, 5)],
+        range(20240101, 20240136),
+    ],
 )
 def test_numbers_that_only_resemble_dates(text_file, cells):
-    assert read(text_file("x\n" + "".join(f"{cell}\n" for cell in cells))) == {"x": cells}
+    assert read(text_file("x\n" + "".join(f"{cell}\n" for cell in cells))) == {"x": list(cells)}
 
 
 def test_a_bad_compact_date_is_named(text_file):
     with pytest.raises(DataError, match=r"row 31 .*'20240230' is not a date"):
-        read(text_file("t\n" + "".join(f"{20240200 + day}\n" for day in range(1, 31))))
+        read(text_file("t\n" + "".join(f"{20240200 + day}\n" for day in [*range(1, 31), 101])))
 
 
-@pytest.mark.parametrize("form", ["{}.5 kg", "{}°C", "{} m2", "{} km/h", "{}k"])
+@pytest.mark.parametrize("form", ["{}.5 kg", "{}°C", "{} m2", "{} km/h", "{}k", "{} sq ft"])
 def test_measurements_with_their_unit_are_not_categories(text_file, form):
-    cells = [form.format(row % 20) for row in range(100)]
+    cells = [form.format(row % 40) for row in range(100)]
     path = text_file("\n".join(["x,y", *(f"{cell},1" for cell in cells)]))
     for data in (path, {"x": cells}):
         with pytest.raises(DataError, match=r"is a unit.*C\(x\)"):
@@ -204,9 +214,37 @@ def test_measurements_with_their_unit_are_not_categories(text_file, form):
     "cells",
     [
         ["36 months", "60 months"],
+        [f"{decade}0s" for decade in range(190, 203)],
+        [f"{hour}{half}" for hour in range(1, 13) for half in ("am", "pm")],
+        [f"{rank}TH" for rank in range(4, 60)],
+        [f"{code} Sector{letter}" for code, letter in enumerate("abcdefghijkl")],
         [f"{rank}th" for rank in range(4, 20)],
         [f"{row}{seat}" for row in range(1, 20) for seat in "ABC"],
     ],
 )
 def test_categories_that_start_with_a_number(cells):
     assert read({"x": cells}) == {"x": cells}
+
+
+def test_measurements_in_two_units():
+    with pytest.raises(DataError, match="one unit throughout"):
+        read({"x": [f"{row}.5 {('kg', 'lb', 'Kg')[row % 3]}" for row in range(20)]})
+
+
+@pytest.mark.parametrize(
+    "cells", [[202310, 202311, 202312, 202401], [20240130, 20240131, 20240201, 20240202]]
+)
+def test_one_file_for_each_compact_date(text_file, cells):
+    paths = [text_file(f"t,x\n{cell},1\n", f"{cell}.csv") for cell in cells]
+    expected = read(text_file("t\n" + "".join(f"{cell}\n" for cell in cells)))
+    assert expected != {"t": cells}
+    assert read(paths, "t") == expected
+    assert read(paths[::-1], "t")["t"][::-1] == expected["t"]
+
+
+@pytest.mark.parametrize("term", ["I(t > 20240131)", "I(20240101 - t)", "I(t % 100)", "C(t // 10000)"])
+def test_arithmetic_on_the_digits_of_dates_is_refused(text_file, term):
+    path = text_file("t,y\n20240130,1\n20240131,2\n20240201,3\n20240203,5\n")
+    with pytest.raises(TruefitError, match="holds dates"):
+        tf.fit(f"y ~ {term}", path)
+    assert tf.fit("y ~ I(t - 19752)", path).coef == pytest.approx([1, 1])

@@ -111,6 +111,11 @@ def test_compact_dates_are_known_by_later_rows(text_file):
     ]
 
 
+def test_sorted_weeks_are_not_taken_for_months(text_file):
+    weeks = [202401 + row // 30 for row in range(ROWS)]
+    assert read(text_file("\n".join(["t,x", *(f"{week},1" for week in weeks)])))["t"] == weeks
+
+
 def test_late_thousands_point_among_decimal_commas(text_file):
     assert read(text_file(FORMS["decimal commas"].replace("400,25", "1.234")))["x"][400] == 1234
 

@@ -11,6 +11,7 @@ from truefit.formula.parts import check_degree
 from truefit.formula.spec import Recipe, Spec, build_spec
 from truefit.sources import Source
 from truefit.sources.arrays import Extended, MatrixSource
+from truefit.sources.compact_dates import compact_date
 
 
 def attach(source: Source, **options: Any) -> tuple[Source, dict[str, str | None]]:
@@ -71,9 +72,26 @@ def bind_formula(
         parsed = parse(formula, others)
     factors = [parsed.response, *(factor for term in parsed.terms for factor in term)]
     used = dict.fromkeys(name for factor in factors for name in factor.columns())
-    return build_spec(
-        Recipe(formula, others, _kinds(source, list(used)), degree, bool(interactions), weights)
-    )
+    kinds = _kinds(source, list(used))
+    if times := {name for name, kind in kinds if kind == "time"}:
+        for factor in factors:
+            _refuse_digits_of_dates(factor, times)
+    return build_spec(Recipe(formula, others, kinds, degree, bool(interactions), weights))
+
+
+def _refuse_digits_of_dates(factor: Expression, times: set[str]) -> None:
+    """Refuse arithmetic such as date > 20240131 or date % 100, which takes a date for its digits."""
+    for node in factor.walk():
+        if len(node.arguments) != 2 or node.op in ("*", "/", "**", "list"):
+            continue
+        for date, other in (node.arguments, node.arguments[::-1]):
+            if date.op != "column" or date.value not in times or other.op != "constant":
+                continue
+            if compact_date(other.value) or (node.op in ("%", "//") and other.value in (100, 10_000)):
+                raise FormulaError(
+                    f"{date.value!r} holds dates, which count in days from 1970-01-01, so {node.text} does "
+                    "not see their digits. Write a date as its day (2024-01-01 is 19723), or add a column."
+                )
 
 
 def bind_matrix(

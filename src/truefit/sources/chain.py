@@ -11,6 +11,7 @@ import numpy as np
 from truefit.errors import DataError
 from truefit.formula.batch import Field, Kind
 from truefit.sources.cells import Cells
+from truefit.sources.compact_dates import CompactDates
 from truefit.sources.memory import MemoryTable
 from truefit.sources.percentages import check_scale, largest
 from truefit.sources.source import Source
@@ -54,7 +55,10 @@ class Chain(Reader):
         """According to the first table that has a value in the column."""
         if name not in self._kinds:
             telling = (table for table in self.known_tables() if _has_values(table, name))
-            self._kinds[name] = next(telling, self.first).kind(name)
+            table = next(telling, self.first)
+            kind = table.kind(name)
+            are_months = kind == "number" and table.untyped and _are_months(chain([table], telling), name)
+            self._kinds[name] = "time" if are_months else kind
         return self._kinds[name]
 
     def pieces(self, fields: Sequence[Field], originals: bool = False) -> Iterator[Piece]:
@@ -76,6 +80,16 @@ class Chain(Reader):
         if not self.paths:
             return [self]
         return [part for table in self.known_tables() for part in table.parts()]
+
+
+def _are_months(tables: Iterator[Table], name: str) -> bool:
+    """Whether the files together show numbers like 202401 to be months, as one file a month cannot."""
+    pooled = CompactDates()
+    for table in tables:
+        pooled.update(table.converter(table.place(name)).evidence.compact)
+        if not pooled.in_doubt:
+            break
+    return pooled.are_dates
 
 
 def _has_values(table: Table, name: str) -> bool:

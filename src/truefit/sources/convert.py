@@ -15,11 +15,11 @@ import numpy as np
 
 from truefit.formula.batch import Kind, Labels, Level
 from truefit.sources.cells import Cells
+from truefit.sources.compact_dates import compact_date
 from truefit.sources.dates import (
     SHORT_MONTH,
     array_microseconds,
     as_datetime,
-    compact_date,
     iso_text,
     microseconds,
     read_date,
@@ -77,7 +77,7 @@ class Converter:
         kind = self.evidence.kind
         return (
             "time"
-            if kind == "number" and self.notation.from_file and self.evidence.holds_compact_dates
+            if kind == "number" and self.notation.from_file and self.evidence.compact.are_dates
             else kind
         )
 

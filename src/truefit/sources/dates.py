@@ -42,15 +42,6 @@ _CALENDARS = [
 # Spreadsheets write a month as Jan-25, but a day without its year looks the same.
 SHORT_MONTH = re.compile(r"(?P<month>[A-Za-z]{3,4})-(?P<year>\d\d)")
 _CALENDARS.append(SHORT_MONTH)
-_COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)?(?:\.0)?", re.ASCII)
-
-
-def compact_date(value: object) -> datetime | None:
-    """The day or month that a number like 20240131 or 202401 would stand for."""
-    if match := _COMPACT.fullmatch(str(value)):
-        with suppress(ValueError):
-            return datetime(int(match[1]), int(match[2]), int(match[3] or 1))
-    return None
 
 
 def read_date(text: str) -> dict[bool, datetime]:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from datetime import date, datetime, time, timedelta
+from datetime import date, time, timedelta
 from functools import cached_property
 from numbers import Number
 from typing import Any
@@ -12,15 +12,17 @@ import numpy as np
 
 from truefit.formula.batch import Kind
 from truefit.sources.cells import Cells, RawColumn
-from truefit.sources.dates import SHORT_MONTH, compact_date, read_date
+from truefit.sources.compact_dates import CompactDates, compact_date
+from truefit.sources.dates import SHORT_MONTH, read_date
 from truefit.sources.numerals import BOOLEANS, MISSING, OTHER_MARK, are_pointed, read_numeral, unit_of_measure
 
 # The marks that may be taken for a decimal mark, and for a thousands mark, in a number like 1.234.
 Marks = tuple[str | None, str | None]
 
 _SAMPLED_VALUES = 128
-_COMPACT_DATES = 3  # so many different numbers are not all valid dates by chance
 _QUANTITIES = 8  # up to so many amounts like 5 mg may well be meant as categories
+_CODES = 31  # likewise for these, such as class 7A, the 1990s, a 30Y bond or 9am
+_CODE = re.compile(r"[0-9]+(?:[a-z]| ?[ap]m)", re.IGNORECASE)
 _PATIENCE = 5_000  # after so many numbers like 1.234, none that settles the mark is likely to come
 # Text that starts with a word is no number or date, unless the word is a month, a weekday or a currency.
 _MAY_BE_VALUE = re.compile(
@@ -48,8 +50,7 @@ class Evidence:
         self.dayfirsts: list[bool] = []  # one for each date that only this order can explain
         self.doubtful_dates = 0
         self.short_months: set[tuple[str, ...]] = set()  # the parts of each date like Jan-25
-        self.compact_dates: set[datetime] = set()  # from numbers like 20240131
-        self.other_numbers = 0
+        self.compact = CompactDates()
         self.quantities: dict[str, str] = {}  # the unit of each text like 5 kg
         self.texts: list[str] = []
         self.says_none = False  # missing among numbers, but otherwise a category
@@ -80,15 +81,8 @@ class Evidence:
             return [self._sort(value) for value in values]
         self.units += [""] * len(values)
         self.marks += ["."] * len(values)
-        self.other_numbers += len(values)
+        self.compact.others += len(values)
         return ["number"] * len(values)
-
-    def _note_number(self, value: Any, unit: str) -> None:
-        self.units.append(unit)
-        if self.other_numbers <= len(self.compact_dates) + _COMPACT_DATES and (day := compact_date(value)):
-            self.compact_dates.add(day)
-        else:
-            self.other_numbers += 1
 
     def _sort(self, value: Any) -> str | None:
         if isinstance(value, str):
@@ -101,7 +95,8 @@ class Evidence:
             return "time"
         if not isinstance(value, Number | timedelta):
             return "text"
-        self._note_number(value, "")
+        self.units.append("")
+        self.compact.add(value)
         return "number"
 
     def _sort_text(self, text: str) -> str | None:
@@ -113,7 +108,8 @@ class Evidence:
             self.texts.append(text)
             return "boolean" if lowered in BOOLEANS else "text"
         if numeral := read_numeral(text):
-            self._note_number(text, numeral.unit)
+            self.units.append(numeral.unit)
+            self.compact.add(text)
             if len(numeral.values) == 1:
                 self.marks.extend(numeral.values)
             elif numeral.ambiguous:
@@ -147,17 +143,12 @@ class Evidence:
     @property
     def holds_quantities(self) -> bool:
         """Whether these are measurements with their unit, which would each get a coefficient as labels."""
-        most = max(Counter(self.quantities.values()).values(), default=0)
-        return most > _QUANTITIES and 2 * most > sum(self.distinct.values())
-
-    @property
-    def holds_compact_dates(self) -> bool:
-        """Whether nearly all the numbers are like 20240131. The rest then show up as errors."""
-        return len(self.compact_dates) >= max(_COMPACT_DATES, 5 * self.other_numbers)
-
-    @property
-    def may_hold_compact_dates(self) -> bool:
-        return 0 < len(self.compact_dates) < _COMPACT_DATES and not self.other_numbers
+        units = Counter(unit.casefold() for unit in self.quantities.values())
+        if all(map(_CODE.fullmatch, self.quantities)):
+            count, enough = max(units.values(), default=0), _CODES
+        else:
+            count, enough = sum(count for _, count in units.most_common(2)), _QUANTITIES
+        return count > enough and 2 * count > sum(self.distinct.values())
 
     @property
     def is_boolean(self) -> bool:
@@ -196,7 +187,7 @@ class Evidence:
     @property
     def in_doubt(self) -> bool:
         """Whether more rows might settle what these leave open."""
-        open_dates = (self.doubtful_dates > 0 and not self.dayfirsts) or self.may_hold_compact_dates
+        open_dates = (self.doubtful_dates > 0 and not self.dayfirsts) or self.compact.in_doubt
         return not self.cells or open_dates or (not self.marks and 0 < len(self.doubtful_marks) < _PATIENCE)
 
 

@@ -27,7 +27,10 @@ _LOOKALIKES = str.maketrans({"−": "-", "–": "-", "’": "'"})
 _POINTED = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
 _ALL_POINTED = re.compile(rf"(?:{_POINTED.pattern}\n)+")
 # A number with a unit of measure, such as 72.5 kg, 20°C or 90 m2. An ordinal is none.
-_QUANTITY = re.compile(r"[-+−]?[0-9][0-9.,]*\s?(?!(?:st|nd|rd|th)$)((?:[^\W\d_]|°)[\w/.°]{0,11})")
+_QUANTITY = re.compile(
+    r"[-+−]?[0-9][0-9.,]*\s?(?!(?:st|nd|rd|th)$)((?:(?:sq|cu|fl)\.? )?(?:[^\W\d_]|°)[\w/.°]{0,11})",
+    re.IGNORECASE,
+)
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 
 

@@ -156,7 +156,7 @@ class Table(Reader):
     def _in_doubt(self, evidence: Evidence) -> bool:
         if not evidence.in_doubt:
             return False
-        if evidence.may_hold_compact_dates:
+        if evidence.compact.in_doubt:
             return self.untyped
         if evidence.kind == "time":
             return self.options.dayfirst is None

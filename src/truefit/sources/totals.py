@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +17,10 @@ _AVERAGE = "averages?|avg|mean|median|mittelwert|durchschnitt|moyenne|media|prom
 _STATISTICS: dict[str, Callable[[np.ndarray], Any]] = {
     r"min(?:imum)?": np.min,
     r"max(?:imum)?": np.max,
+    r"range": np.ptp,
     r"count|n": len,
-    r"s\.?d|st(?:an)?d?\.? ?(?:dev)?|standard deviation": partial(np.std, ddof=1),
+    r"var(?:iance)?": np.var,
+    r"s\.?d|st(?:an)?d?\.? ?(?:dev)?|standard deviation": np.std,
 }
 # What every label of a total holds, for a quick search of text.
 TOTAL_WORD = rf"(?i)(?:{_TOTAL})(?:[^a-z]|$)"
@@ -95,7 +96,7 @@ class Totals:
             if len(data) < 2 or np.isnan(shown):
                 continue
             if not self._counts[place]:
-                signs.append(_rounds_to(statistic(data), shown))
+                signs.append(_agrees(statistic, data, shown))
             elif statistic is len:
                 signs.append(shown == self._counts[place] + len(data))
             elif statistic in (np.min, np.max):  # earlier rows are gone, but can only be more extreme
@@ -218,6 +219,15 @@ def _ends_table(cells: Sequence[Any], row: int) -> bool:
     after = cells[row + 1 : row + 1 + _LAST_ROWS]
     return len(after) < _LAST_ROWS and all(
         is_summary_label(cell) or _COMPANION.match(str(cell)) for cell in after
+    )
+
+
+def _agrees(statistic: Callable[..., Any], data: np.ndarray, shown: float) -> bool:
+    if statistic not in (np.std, np.var):
+        return _rounds_to(statistic(data), shown)
+    # A spread may be the sample's or the population's. One like 2 would agree by chance.
+    return 20 * _rounding(shown) < shown and any(
+        _rounds_to(statistic(data, ddof=lost), shown) for lost in (0, 1)
     )
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from tests.sources.reading import moment, read, row_numbers
 from truefit.errors import DataError
-from truefit.sources import columnar, delimited, open_source
+from truefit.sources import columnar, delimited, open_source, totals
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 ROWS = 600
@@ -92,6 +92,15 @@ def test_a_company_called_total_is_data_and_stays_on_the_quick_route(text_file):
     assert read(path) == EXPECTED | {"g": ["Total", "b"] * 300}
     chunks = list(open_source(path).chunks([(0, "number")]))
     assert sum(chunk.size for chunk in chunks if isinstance(chunk.column(0), np.ndarray)) > 0.9 * ROWS
+
+
+@pytest.mark.parametrize("case", [str.lower, str.upper, str.capitalize])
+@pytest.mark.parametrize("word", totals._TOTAL.replace("s?", "s").split("|"))
+def test_each_word_for_a_total_is_found_in_read_and_unread_columns(text_file, word, case):
+    path = text_file(table({300: f"{sum(EXPECTED['x'][:300])},{case(word)},{sum(EXPECTED['y'][:300])}"}))
+    for names in ("xy", "xgy"):
+        with pytest.raises(DataError, match="total or average row"):
+            read(path, *names)
 
 
 def test_subtotals_far_from_both_ends(text_file):
@@ -218,7 +227,7 @@ frame = pl.concat([pl.DataFrame({{"x": [1, None] * 2000, "g": ["a", "b"] * 2000}
 frame.write_parquet(sys.argv[2])
 if os.fork() == 0:
     signal.alarm(20)
-    from truefit.sources import open_source
+    from truefit.sources import open_source, totals
     for data in (sys.argv[1], frame, sys.argv[2]):
         try:
             print(sum(batch.size for batch in open_source(data).batches([("x", "number"), ("g", "label")])))

@@ -16,7 +16,7 @@ from truefit.sources.cells import RawColumn
 from truefit.sources.dialect import BLANKS, OpenQuote, find_delimiter, split_rows
 from truefit.sources.forks import polars_works
 from truefit.sources.grid import Grid, GridTable
-from truefit.sources.layout import HEAD_ROWS, find_header, headings_of
+from truefit.sources.layout import HEAD_ROWS, find_header, headings_of, is_filled, is_value
 from truefit.sources.options import ReadOptions
 from truefit.sources.table import Chunk, Wanted
 
@@ -112,7 +112,9 @@ class DelimitedText(GridTable):
 
             as_text = {place for place, kind in wanted if kind != "number"}
             numbers = {place: self.converter(place) for place, _ in wanted if place not in as_text}
-            parser = QuickParser(self._delimiter, self.width, self._named, as_text, numbers)
+            parser = QuickParser(
+                self._delimiter, self.width, self._named, as_text, numbers, self._label_places()
+            )
             blocks = parser.parse_ahead(self._blocks())
         line, unfinished = 1, b""
         for whole, result in blocks:
@@ -131,6 +133,11 @@ class DelimitedText(GridTable):
                     continue
                 yield self._grid([row for row in rows if row[1] and row[0] > self._header_line], block.done)
                 line += len(text.splitlines())
+
+    def _label_places(self) -> set[int]:
+        """Where a subtotal would have its label: in the first column, or in one of words."""
+        starts = (filter(is_filled, cells[:_EDGE_ROWS]) for cells in self.head.cells)
+        return {0, *(place for place, cells in enumerate(starts) if not all(map(is_value, cells)))}
 
     def _blocks(self) -> Iterator[Block]:
         """Both ends are set apart for the csv module, since the header and any total stand there."""

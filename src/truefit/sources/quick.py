@@ -20,7 +20,7 @@ from truefit.sources.convert import BadCell, Converter
 from truefit.sources.dialect import BLANKS
 from truefit.sources.frames import from_polars
 from truefit.sources.table import Chunk
-from truefit.sources.totals import TOTAL_WORD, is_summary_label
+from truefit.sources.totals import TOTAL_STEMS, is_summary_label
 
 _AHEAD = 2
 _TOTALS_TRIED = 20
@@ -52,10 +52,12 @@ class QuickParser:
         named: int,
         texts: Collection[int],
         numbers: Mapping[int, Converter],
+        searched: Collection[int],
     ) -> None:
-        """`numbers` are the columns that are wanted as numbers only, and `texts` the other wanted ones."""
+        """`numbers` are the columns that are wanted as numbers only, and `texts` the other wanted ones.
+        Those in `searched` are read too, as they may hold the label of a total."""
         self._delimiter, self._width, self._named = delimiter or "\x1f", width, named
-        self._places = sorted({*texts, *numbers, *range(named, width), width - 1})
+        self._places = sorted({*texts, *numbers, *searched, *range(named, width), width - 1})
         self._texts, self._numbers = texts, numbers
         marks = [converter.plain_mark for converter in numbers.values()]
         self._comma = marks.count(",") > marks.count(".") and delimiter != ","
@@ -97,8 +99,7 @@ class QuickParser:
         columns |= {place: from_polars(frame[str(place)]) for place in self._texts}
         offsets, lines = _line_offsets(text, frame.height) if quoted else (None, frame.height)
         originals = partial(self._originals, text)
-        labels = dict(enumerate(map(_total_labels, originals()))) if _mentions_total(text) else {}
-        return Parsed(frame.height, lines, offsets, columns, originals, labels)
+        return Parsed(frame.height, lines, offsets, columns, originals, _total_labels(frame))
 
     def _originals(self, block: bytes) -> list[pl.Series]:
         return self._frame(block, set(), range(self._named)).get_columns()
@@ -164,17 +165,16 @@ class QuickParser:
         return values
 
 
-def _mentions_total(block: bytes) -> bool:
-    # Every such word has an S, a T or a letter after e, so that a block of numbers is passed at a glance.
-    has_words = np.frombuffer(block, np.uint8).max(initial=0) > ord("e") or b"S" in block or b"T" in block
-    return bool(has_words and pl.Series([block]).cast(pl.String).str.contains(TOTAL_WORD).item())
-
-
-def _total_labels(column: pl.Series) -> dict[int, str]:
-    """The first few labels of totals, by position."""
-    rows = column.str.contains(TOTAL_WORD).arg_true().head(_TOTALS_TRIED)
-    cells = zip(rows, column.gather(rows), strict=True)
-    return {row: cell for row, cell in cells if is_summary_label(cell)}
+def _total_labels(frame: pl.DataFrame) -> dict[int, dict[int, str]]:
+    """The first few labels of totals in each column of text, by row."""
+    labels = {}
+    for found in frame.select(pl.col(pl.String).str.join("\n").str.contains(TOTAL_STEMS)):
+        if found.item():
+            column = frame[found.name]
+            rows = column.str.contains(TOTAL_STEMS).arg_true().head(_TOTALS_TRIED)
+            cells = zip(rows, column.gather(rows), strict=True)
+            labels[int(found.name)] = {row: cell for row, cell in cells if is_summary_label(cell)}
+    return labels
 
 
 def _has_gaps(column: pl.Series) -> bool:

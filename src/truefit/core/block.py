@@ -89,7 +89,7 @@ class Block:
     def scratch(self, exact: bool = True, rows: int = 0) -> Scratch:
         """Tiles of `rows` rows, by default as many as suit the cache."""
         width = self.width
-        rows = rows or (512 if width <= 8 or (width >= 64 and not exact) else 256)
+        rows = rows or (256 if exact and width > 8 else 512)
         # Spare columns absorb the overhang of register blocks; spare rows keep columns off one cache set.
         shape = (width + 3, min(rows, -(-max(self.size, 1) // 8) * 8) + LANES)
         ranges, counts = np.empty((2, len(self.table))), np.empty(tiles.FIRST_INVALID + 1)

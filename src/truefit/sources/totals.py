@@ -14,7 +14,10 @@ _TOTAL = (
     "|ergebnis|gesamtergebnis|somme|suma|итого|合计|合計"
 )
 # A part of each of those words. With few literals and no case folding, a search runs five times as fast.
-TOTAL_STEMS = "ota[la]|OTA[LA]|(?:[sS]uma?|[sS][ou]mme|SUMA?|S[OU]MME)(?:[^a-zA-Z]|$)|samt|SAMT|bnis|BNIS|того|ТОГО|合[计計]"
+TOTAL_STEMS = (
+    "ota[la]|OTA[LA]|(?:[sS]uma?|[sS][ou]mme|SUMA?|S[OU]MME)(?:[^a-zA-Z]|$)"
+    "|samt|SAMT|bnis|BNIS|того|ТОГО|合[计計]"
+)
 _AVERAGE = "averages?|avg|mean|median|mittelwert|durchschnitt|moyenne|media|promedio"
 _STATISTICS: dict[str, Callable[[np.ndarray], Any]] = {
     r"min(?:imum)?": np.min,

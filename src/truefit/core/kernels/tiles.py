@@ -246,13 +246,16 @@ def _shift(
     for v in range(1, len(table)):
         address, stride = address_of(hi, v, 0), 8
         direct = not gathered and table[v, 2] == FLOAT64 and len(rows) == 0
-        ahead = next_tile(table, v, start, count) if direct and v > fetched else address
+        # A contiguous column gains from being asked for twice.
+        ahead = next_tile(table, v, start, count) if direct and (v > fetched or table[v, 1] == 8) else address
         if direct and v >= ready:
             ready = v + _gather_adjacent(reader, v, start, count, hi)
-        if direct and v >= ready:
+        if direct and v >= ready and count % LANES == 0:
             address, stride = table[v, 0] + start * table[v, 1], table[v, 1]
         elif v >= ready:
             _gather(table, rows, v, start, count, hi)
+        for i in range(count, -(-count // LANES) * LANES):
+            hi[v, i] = hi[v, 0]
         scale, centre = units[0, v], units[1, v]
         low, high, total = splat(np.inf), splat(-np.inf), splat(0.0)
         for i in range(0, count, LANES):
@@ -294,9 +297,11 @@ def pack(
     table, units, products, cells = reader.table, reader.units, reader.products, reader.cells
     variables, padded = len(table), -(-count // LANES) * LANES
     # Until a row has been left out, expect that none will be, and read in one sweep.
-    clean = count == padded and tally[MISSING] + tally[ZERO_WEIGHT] == 0
+    clean = tally[MISSING] + tally[ZERO_WEIGHT] == 0
     if clean:
         _gather(table, reader.rows, 0, start, count, hi)
+        for i in range(count, padded):
+            hi[0, i] = 0.0
         for i in range(count if table[0, 0] else 0):
             clean &= (hi[0, i] > 0) & (hi[0, i] < np.inf)
         for s in range(len(cells)):

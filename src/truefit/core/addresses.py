@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from truefit.core.kernels.tiles import DTYPE_CODES
+from truefit.core.kernels.gathering import DTYPE_CODES
 
 # Half a unit in the last place; float64 gets a whole one, as it is often the result of a short sum.
 _ROUNDING = {"e": 2.0**-11, "f": 2.0**-24}

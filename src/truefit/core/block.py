@@ -10,6 +10,7 @@ import numpy as np
 
 from truefit.core.kernels import tiles
 from truefit.core.kernels.combine import combine
+from truefit.core.kernels.gathering import Reader
 from truefit.core.kernels.gram import Sparse, accumulate
 from truefit.core.kernels.linalg import add_into, mirror
 from truefit.core.kernels.simd import LANES
@@ -79,9 +80,9 @@ class Block:
         places = np.sort(np.arange(1, count + 1) * tiles.GOLDEN % 1) * self.size
         return self if self.size <= count else self.take(places.astype(np.int64))
 
-    def reader(self, units: np.ndarray, rows: np.ndarray | None = None) -> tiles.Reader:
+    def reader(self, units: np.ndarray, rows: np.ndarray | None = None) -> Reader:
         chosen = rows if rows is not None else NO_ROWS if self.rows is None else self.rows
-        return tiles.Reader(self.table, chosen, self.cells, units, self.layout.products)
+        return Reader(self.table, chosen, self.cells, units, self.layout.products)
 
     def sparse(self) -> Sparse:
         return Sparse(self.layout.slots, *self.csr)

@@ -8,7 +8,7 @@ import numpy as np
 from truefit import limits
 from truefit.core.addresses import describe, readable, rounding_of
 from truefit.core.block import NO_CELLS, Block
-from truefit.core.kernels.tiles import describe_columns
+from truefit.core.kernels.gathering import describe_columns
 from truefit.errors import DataError, LimitError, suggest
 from truefit.formula.batch import MICROSECONDS_PER_DAY, Batch, Labels, MatrixColumns
 from truefit.formula.design import Design, design_of

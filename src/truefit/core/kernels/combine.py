@@ -4,9 +4,10 @@ import numpy as np
 
 from truefit.core.kernels import dd
 from truefit.core.kernels.compiled import kernel, leaf
+from truefit.core.kernels.gathering import Reader
 from truefit.core.kernels.gram import Sparse, row_entries
 from truefit.core.kernels.simd import LANES, fma, load, prefetch, splat, store
-from truefit.core.kernels.tiles import Reader, pack
+from truefit.core.kernels.tiles import pack
 
 
 @leaf

@@ -7,9 +7,10 @@ import numpy as np
 
 from truefit.core.kernels import dd
 from truefit.core.kernels.compiled import kernel, leaf, routine
+from truefit.core.kernels.gathering import Reader, next_tile
 from truefit.core.kernels.registers import ROWS, dot_products, load_pairs, store_pairs
 from truefit.core.kernels.simd import LANES, address_of, fma, lane_sum, load, plus, prefetch, splat, store
-from truefit.core.kernels.tiles import Reader, next_tile, pack
+from truefit.core.kernels.tiles import pack
 
 _BAND = 40 * ROWS  # tile columns that stay in the second-level cache together
 

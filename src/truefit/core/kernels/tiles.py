@@ -2,18 +2,16 @@
 
 A tile is indexed [column, row]. Column 0 is the constant, columns 1..V are the variables
 z = x 2⁻ᵉ - centre, and the rest are products of those. Every column is multiplied by √w, which is 0
-for a row that is left out. Input is read through raw addresses, so that one compiled kernel serves
-every memory order and dtype with no copy.
+for a row that is left out.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from truefit.core.kernels import dd
 from truefit.core.kernels.compiled import kernel, leaf
-from truefit.core.kernels.registers import transpose_into
+from truefit.core.kernels.gathering import FLOAT64, Reader, gather, gather_adjacent, next_tile
 from truefit.core.kernels.simd import (
     LANES,
     address_of,
@@ -24,7 +22,6 @@ from truefit.core.kernels.simd import (
     lane_sum,
     least,
     load,
-    peek,
     peek_lanes,
     peek_vector,
     plus,
@@ -34,90 +31,10 @@ from truefit.core.kernels.simd import (
     times,
 )
 
-FLOAT64, FLOAT32, INT64, INT32, INT16, INT8, UINT64, UINT32, UINT16, UINT8 = range(10)
-DTYPE_CODES = {np.dtype(name): code for code, name in enumerate("dfqihbQIHB")} | {np.dtype(bool): UINT8}
 _SAMPLE = 24
 GOLDEN = 0.6180339887498949  # its multiples spread evenly, yet never fall in step with periodic rows
 # Entries of a tally.
 USED, MISSING, ZERO_WEIGHT, CHECKSUM, LOG_WEIGHT, FIRST_INVALID = range(6)
-
-
-class Reader(NamedTuple):
-    """Where the rows are, and how they become tile columns."""
-
-    # [1 + V, (address, stride, dtype code)]: the weights (address 0 if none), then the variables.
-    table: np.ndarray
-    rows: np.ndarray  # the rows to read; empty for all
-    cells: np.ndarray  # [factor set, row]: the cell that a row is in; negative if missing
-    units: np.ndarray  # [(2⁻ᵉ, centre), 1 + V]
-    products: np.ndarray  # [product, (column, column)]
-
-
-@leaf
-def _value_at(address: int, code: int) -> float:
-    if code < INT64:
-        return peek(address, np.float64) if code == FLOAT64 else peek(address, np.float32)
-    if code < INT16:
-        return peek(address, np.int64) if code == INT64 else peek(address, np.int32)
-    if code < UINT64:
-        return peek(address, np.int16) if code == INT16 else peek(address, np.int8)
-    if code < UINT16:
-        return peek(address, np.uint64) if code == UINT64 else peek(address, np.uint32)
-    return peek(address, np.uint16) if code == UINT16 else peek(address, np.uint8)
-
-
-@leaf
-def next_tile(table: np.ndarray, v: int, start: int, count: int) -> int:
-    """Where column v should prefetch. The columns of a row-major matrix share out its next rows."""
-    offset, stride = table[v, 0] - table[min(1, v), 0], table[v, 1]
-    return table[v, 0] + (start + count) * stride + (offset * (count - 1) if 0 < offset < stride else 0)
-
-
-@leaf
-def _gather(table: np.ndarray, rows: np.ndarray, v: int, start: int, count: int, tile: np.ndarray) -> None:
-    """tile[v, i] = variable v of row start + i, as float64. Absent weights are 1."""
-    address, stride, code = table[v, 0], table[v, 1], table[v, 2]
-    if address == 0:
-        for i in range(0, count, LANES):
-            store(tile, v, i, splat(1.0))
-        return
-    if len(rows) and code == FLOAT64:
-        chosen, target = rows[start : start + count], tile[v]
-        for i in range(count):
-            target[i] = peek(address + chosen[i] * stride, np.float64)
-        for i in range(start + count + v % 8, min(start + 2 * count, len(rows)), 8):
-            prefetch(address + rows[i] * stride)  # eight columns of a row-major matrix share a cache line
-        return
-    whole = count - count % LANES if len(rows) == 0 and code <= FLOAT32 else 0
-    ahead = next_tile(table, v, start, count)
-    for i in range(0, whole, LANES):
-        at = address + (start + i) * stride
-        prefetch(ahead + (8 if code == FLOAT64 else 4) * i)
-        if code == FLOAT64:
-            store(tile, v, i, peek_lanes(at, stride, np.float64))
-        else:
-            store(tile, v, i, peek_lanes(at, stride, np.float32))
-    for i in range(whole, count):
-        tile[v, i] = _value_at(address + (rows[start + i] if len(rows) else start + i) * stride, code)
-
-
-@leaf
-def _gather_adjacent(reader: Reader, v: int, start: int, count: int, tile: np.ndarray) -> int:
-    """`_gather` LANES variables from v on at once, if they lie side by side. Returns how many it did."""
-    table = reader.table
-    address, stride = table[v, 0] + start * table[v, 1], table[v, 1]
-    if len(reader.rows) or v + LANES > len(table):
-        return 0
-    for a in range(v, v + LANES):
-        if table[a, 0] != table[v, 0] + 8 * (a - v) or table[a, 1] != stride or table[a, 2] != FLOAT64:
-            return 0
-    whole = count - count % LANES
-    for i in range(0, whole, LANES):
-        transpose_into(tile, v, i, address + i * stride, stride)
-    for i in range(whole, count):
-        for a in range(LANES):
-            tile[v + a, i] = peek(address + i * stride + 8 * a, np.float64)
-    return LANES
 
 
 @leaf
@@ -135,9 +52,9 @@ def read(reader: Reader, start: int, count: int, tile: np.ndarray, tally: np.nda
     ready = 0  # the variables before this are in the tile
     for v in range(width):
         if v >= ready:
-            ready = v + _gather_adjacent(reader, v, start, count, tile)
+            ready = v + gather_adjacent(reader, v, start, count, tile)
         if v >= ready:
-            _gather(table, rows, v, start, count, tile)
+            gather(table, rows, v, start, count, tile)
         ahead = next_tile(table, v, start, count) if v < ready else address_of(tile, v, 0)
         for i in range(0, padded, LANES):  # x * 0 is NaN just where x is NaN or infinite
             prefetch(ahead + 8 * i)
@@ -211,14 +128,6 @@ def choose_units(reader: Reader, size: int) -> bool:
 
 
 @kernel
-def describe_columns(table: np.ndarray, rounding: np.ndarray, count: int, spacing: int) -> None:
-    """Given the first column of a matrix as variable 1, describe the others, `spacing` bytes apart."""
-    for v in range(2, count + 1):
-        table[v, 0], table[v, 1], table[v, 2] = table[v - 1, 0] + spacing, table[1, 1], table[1, 2]
-        rounding[v] = rounding[1]
-
-
-@kernel
 def start_tally(ranges: np.ndarray, tally: np.ndarray) -> None:
     """Make these the ranges and the tally of no rows."""
     for v in range(ranges.shape[1]):
@@ -249,11 +158,11 @@ def _shift(
         # A contiguous column gains from being asked for twice.
         ahead = next_tile(table, v, start, count) if direct and (v > fetched or table[v, 1] == 8) else address
         if direct and v >= ready:
-            ready = v + _gather_adjacent(reader, v, start, count, hi)
+            ready = v + gather_adjacent(reader, v, start, count, hi)
         if direct and v >= ready and count % LANES == 0:
             address, stride = table[v, 0] + start * table[v, 1], table[v, 1]
         elif v >= ready:
-            _gather(table, rows, v, start, count, hi)
+            gather(table, rows, v, start, count, hi)
         for i in range(count, -(-count // LANES) * LANES):
             hi[v, i] = hi[v, 0]
         scale, centre = units[0, v], units[1, v]
@@ -299,7 +208,7 @@ def pack(
     # Until a row has been left out, expect that none will be, and read in one sweep.
     clean = tally[MISSING] + tally[ZERO_WEIGHT] == 0
     if clean:
-        _gather(table, reader.rows, 0, start, count, hi)
+        gather(table, reader.rows, 0, start, count, hi)
         for i in range(count, padded):
             hi[0, i] = 0.0
         for i in range(count if table[0, 0] else 0):

@@ -12,9 +12,10 @@ import numpy as np
 
 from truefit.core.block import Block
 from truefit.core.kernels.compiled import kernel, leaf
+from truefit.core.kernels.gathering import Reader
 from truefit.core.kernels.gram import Sparse, row_entries
 from truefit.core.kernels.simd import LANES, fma, load, prefetch, splat, store
-from truefit.core.kernels.tiles import Reader, pack
+from truefit.core.kernels.tiles import pack
 from truefit.core.threads import parallel_map
 from truefit.engine.dataset import Dataset
 from truefit.engine.measurement import Measurement

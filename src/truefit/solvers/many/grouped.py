@@ -8,8 +8,9 @@ import numpy as np
 
 from truefit.core.kernels.combine import combine
 from truefit.core.kernels.compiled import kernel
+from truefit.core.kernels.gathering import Reader
 from truefit.core.kernels.gram import Sparse
-from truefit.core.kernels.tiles import FIRST_INVALID, MISSING, Reader
+from truefit.core.kernels.tiles import FIRST_INVALID, MISSING
 from truefit.core.moments import Moments
 from truefit.engine.dataset import Dataset
 from truefit.engine.measurement import Measurement

@@ -9,10 +9,11 @@ import numpy as np
 from truefit.core.block import NO_GUESS, Block
 from truefit.core.kernels import dd
 from truefit.core.kernels.compiled import kernel, leaf, routine
+from truefit.core.kernels.gathering import Reader
 from truefit.core.kernels.gram import Sparse, accumulate
 from truefit.core.kernels.linalg import mirror
 from truefit.core.kernels.simd import prefetch
-from truefit.core.kernels.tiles import FIRST_INVALID, LOG_WEIGHT, USED, Reader, choose_units
+from truefit.core.kernels.tiles import FIRST_INVALID, LOG_WEIGHT, USED, choose_units
 from truefit.core.moments import Moments, Tally
 from truefit.core.threads import parallel_map, split
 from truefit.formula.basis import Basis, FactorSet, Monomial

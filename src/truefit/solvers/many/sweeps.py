@@ -12,9 +12,10 @@ import numpy as np
 from truefit.core.block import Scratch
 from truefit.core.kernels import dd
 from truefit.core.kernels.compiled import kernel, leaf, routine
+from truefit.core.kernels.gathering import Reader
 from truefit.core.kernels.gram import Sparse, row_entries
 from truefit.core.kernels.simd import LANES, load, store
-from truefit.core.kernels.tiles import Reader, choose_units, pack
+from truefit.core.kernels.tiles import choose_units, pack
 from truefit.solvers.many.lanes import PIECE, solve_piece, workspace
 from truefit.solvers.many.solving import Answers, Model, raw_columns, working_columns
 from truefit.solvers.many.stack import Stack, reading

@@ -37,3 +37,18 @@ def test_float64_products_are_complete(monkeypatch, columns, layout):
         found = np.tril(block.moments(units, False, first=first).gram.real)
         assert (found[first:] == np.tril(expected)[first:]).all()
         assert not found[:first].any()
+
+
+@pytest.mark.parametrize("columns", [1, 3, 4, 7, 8, 9, 16, 21])
+def test_predictions_have_the_same_bits_in_either_memory_order(columns):
+    rng = np.random.default_rng(columns)
+    x = rng.normal(5, 2, (3_003, columns))
+    m = tf.fit_xy(x, x.sum(axis=1) + rng.normal(size=len(x)))
+    x[2_000, -1] = np.nan
+    found = m.predict(x)
+    np.testing.assert_array_equal(found, m.predict(np.asfortranarray(x)))
+    np.testing.assert_array_equal(found[::-2], m.predict(x[::-2]))
+    np.testing.assert_allclose(found, m.coef[0] + x @ m.coef[1:], atol=1e-12)
+    x[1_000, 0] = np.inf
+    with pytest.raises(tf.TruefitError, match=r"inf in row 1,?000"):
+        m.predict(x)

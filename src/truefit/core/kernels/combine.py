@@ -4,10 +4,13 @@ import numpy as np
 
 from truefit.core.kernels import dd
 from truefit.core.kernels.compiled import kernel, leaf
-from truefit.core.kernels.gathering import Reader
+from truefit.core.kernels.gathering import FLOAT64, Reader, are_adjacent
 from truefit.core.kernels.gram import Sparse, row_entries
-from truefit.core.kernels.simd import LANES, fma, load, prefetch, splat, store
-from truefit.core.kernels.tiles import pack
+from truefit.core.kernels.registers import peek_transposed
+from truefit.core.kernels.simd import LANES, fma, lane_sum, load, peek, peek_lanes, prefetch, splat, store
+from truefit.core.kernels.tiles import USED, pack
+
+_AHEAD_BYTES = 4096
 
 
 @leaf
@@ -53,6 +56,48 @@ def _combine_tile(
                 store(hi, sums, i, fma(load(hi, k, i), weight.real, load(hi, sums, i)))
 
 
+@leaf
+def _matrix_width(reader: Reader, weights: np.ndarray) -> int:
+    """The number of basis columns that one combination takes from a plain row-major matrix; else 0."""
+    table, width = reader.table, len(reader.table)
+    if len(weights) != 1 or weights.shape[1] != width or table[0, 0] or len(reader.cells):
+        return 0
+    # In a prediction, one repeated zero stands in for each response.
+    while width > 1 and table[width - 1, 1] == 0 and weights[0, width - 1].real == 0:
+        if table[width - 1, 2] != FLOAT64 or peek(table[width - 1, 0], np.float64) != 0:
+            break
+        width -= 1
+    return width if are_adjacent(reader, 1, width) else 0
+
+
+@leaf
+def _combine_matrix(
+    reader: Reader, weights: np.ndarray, width: int, start: int, count: int, out: np.ndarray, at: int
+) -> bool:
+    """out[0, at + i] = Σₖ weights[0, k] zₖ straight from the rows of a matrix, rounded as in a tile.
+
+    False if a value was not finite, which leaves the rows to `pack`.
+    """
+    units, stride = reader.units, reader.table[1, 1]
+    squared, probe = 1 + (width - 1) // LANES * LANES, splat(0.0)
+    for i in range(0, count, LANES):
+        row, total = reader.table[1, 0] - 8 + (start + i) * stride, splat(weights[0, 0].real)
+        ahead = row + max(_AHEAD_BYTES, LANES * stride)
+        for first in range(1, squared, LANES):
+            square = peek_transposed(row + 8 * first, stride)
+            for a in range(LANES):
+                v = first + a
+                prefetch(ahead + 8 * LANES * v)
+                total = fma(fma(square[a], units[0, v], -units[1, v]), weights[0, v].real, total)
+        for v in range(squared, width):
+            prefetch(ahead + 8 * LANES * v)
+            x = peek_lanes(row + 8 * v, stride, np.float64)
+            total = fma(fma(x, units[0, v], -units[1, v]), weights[0, v].real, total)
+        store(out, 0, at + i, total)
+        probe = fma(total, 0.0, probe)
+    return lane_sum(probe) == 0
+
+
 @kernel
 def combine(
     reader: Reader,
@@ -72,8 +117,14 @@ def combine(
     width, step = len(reader.table) + len(reader.products), hi.shape[1] - LANES
     columns, values = np.empty(weights.shape[1], np.int64), np.empty(weights.shape[1], np.complex128)
     sums = len(hi) - 1
+    direct = 0 if exact else _matrix_width(reader, weights)
     for at in range(start, stop, step):
         count = min(step, stop - at)
+        if direct and count % LANES == 0:
+            if _combine_matrix(reader, weights, direct, at, count, out, at - offset):
+                tally[USED] += count
+                continue
+            direct = 0
         used = pack(reader, at, count, exact, hi, lo, ranges, tally, 0)
         ahead = reader.table[1, 0] + (at + 2 * step) * reader.table[1, 1]  # past what pack prefetches
         for r in range(len(weights)):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truefit.core.kernels.compiled import kernel, leaf
-from truefit.core.kernels.registers import transpose_into
+from truefit.core.kernels.registers import peek_transposed
 from truefit.core.kernels.simd import LANES, peek, peek_lanes, prefetch, splat, store
 
 FLOAT64, FLOAT32, INT64, INT32, INT16, INT8, UINT64, UINT32, UINT16, UINT8 = range(10)
@@ -72,18 +72,33 @@ def gather(table: np.ndarray, rows: np.ndarray, v: int, start: int, count: int, 
 
 
 @leaf
+def are_adjacent(reader: Reader, first: int, end: int) -> bool:
+    """Whether variables first..end are float64 and lie side by side, in rows that are read in order."""
+    table = reader.table
+    if len(reader.rows) or not first < end <= len(table):
+        return False
+    for v in range(first, end):
+        if (
+            table[v, 0] != table[first, 0] + 8 * (v - first)
+            or table[v, 1] != table[first, 1]
+            or table[v, 2] != FLOAT64
+        ):
+            return False
+    return True
+
+
+@leaf
 def gather_adjacent(reader: Reader, v: int, start: int, count: int, tile: np.ndarray) -> int:
     """`gather` LANES variables from v on at once, if they lie side by side. Returns how many it did."""
     table = reader.table
     address, stride = table[v, 0] + start * table[v, 1], table[v, 1]
-    if len(reader.rows) or v + LANES > len(table):
+    if not are_adjacent(reader, v, v + LANES):
         return 0
-    for a in range(v, v + LANES):
-        if table[a, 0] != table[v, 0] + 8 * (a - v) or table[a, 1] != stride or table[a, 2] != FLOAT64:
-            return 0
     whole = count - count % LANES
     for i in range(0, whole, LANES):
-        transpose_into(tile, v, i, address + i * stride, stride)
+        square = peek_transposed(address + i * stride, stride)
+        for a in range(LANES):
+            store(tile, v + a, i, square[a])
     for i in range(whole, count):
         for a in range(LANES):
             tile[v + a, i] = peek(address + i * stride + 8 * a, np.float64)

@@ -86,24 +86,19 @@ def store_pairs(_: Any, array: Any, row: Any, column: Any, pair: Any) -> Any:
 
 
 @intrinsic
-def transpose_into(_: Any, tile: Any, v: Any, i: Any, address: Any, stride: Any) -> Any:
-    """tile[v + a, i + b] = the float64 at address + 8 a + stride b, for a and b below LANES."""
+def peek_transposed(_: Any, address: Any, stride: Any) -> Any:
+    """LANES vectors: lane b of vector a is the float64 at address + 8 a + stride b."""
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array, first, place, origin, step = arguments
-        index, pointer = step.type, context.get_value_type(vector_type).as_pointer()
-        rows = [
-            builder.inttoptr(builder.add(origin, builder.mul(step, index(b))), pointer) for b in range(LANES)
-        ]
-        vectors = [Value(builder, builder.load(row, align=1)) for row in rows]
+        (origin, step), pointer = arguments, context.get_value_type(vector_type).as_pointer()
+        rows = [builder.add(origin, builder.mul(step, step.type(b))) for b in range(LANES)]
+        vectors = [Value(builder, builder.load(builder.inttoptr(row, pointer), align=1)) for row in rows]
         for bit in (1 << power for power in range(LANES.bit_length() - 1)):  # swap this bit of a and b
             low = [lane - bit + LANES if lane & bit else lane for lane in range(LANES)]
             high = [lane + bit for lane in low]
             vectors = [
                 vectors[b & ~bit].shuffle(vectors[b | bit], high if b & bit else low) for b in range(LANES)
             ]
-        for a, vector in enumerate(vectors):
-            target = vector_at(context, builder, signature, (array, builder.add(first, index(a)), place))
-            builder.store(vector.raw, target, align=8)
+        return context.make_tuple(builder, signature.return_type, [vector.raw for vector in vectors])
 
-    return types.none(tile, *[types.intp] * 4), lower
+    return types.UniTuple(vector_type, LANES)(types.intp, types.intp), lower

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from truefit.core.kernels import tiles
-from truefit.core.kernels.combine import combine
+from truefit.core.kernels.combine import combine, combine_matrix
 from truefit.core.kernels.gathering import Reader
 from truefit.core.kernels.gram import Sparse, accumulate
 from truefit.core.kernels.linalg import add_into, mirror
@@ -24,6 +24,7 @@ NO_CELLS = np.empty((0, 0), np.int32)
 NO_GUESS = np.empty((0, 0))
 _NO_VALUES = np.empty(0)
 _NEAR_VALUES = 2048  # a tile of this size stays in the first-level cache
+_SWEEP_ROWS = 2_000  # fewer do not repay compiling `combine_matrix`
 _THREAD_WORK = 4_000_000  # multiply-adds that repay waking a thread
 
 
@@ -151,6 +152,8 @@ class Block:
         tile_rows = 32 * min(16, max(2, _NEAR_VALUES // (32 * self.width)))
 
         def fill(start: int, stop: int) -> None:
+            if not exact and stop - start >= _SWEEP_ROWS:
+                start = combine_matrix(reader, weights, start, stop, out, offset)
             scratch = self.scratch(exact, tile_rows)
             combine(reader, sparse, start, stop, exact, weights, *scratch, out, offset)
             self.tally(units, scratch)

@@ -8,7 +8,7 @@ from truefit.core.kernels.gathering import FLOAT64, Reader, are_adjacent
 from truefit.core.kernels.gram import Sparse, row_entries
 from truefit.core.kernels.registers import peek_transposed
 from truefit.core.kernels.simd import LANES, fma, lane_sum, load, peek, peek_lanes, prefetch, splat, store
-from truefit.core.kernels.tiles import USED, pack
+from truefit.core.kernels.tiles import pack
 
 _AHEAD_BYTES = 4096
 
@@ -70,18 +70,21 @@ def _matrix_width(reader: Reader, weights: np.ndarray) -> int:
     return width if are_adjacent(reader, 1, width) else 0
 
 
-@leaf
-def _combine_matrix(
-    reader: Reader, weights: np.ndarray, width: int, start: int, count: int, out: np.ndarray, at: int
-) -> bool:
-    """out[0, at + i] = Σₖ weights[0, k] zₖ straight from the rows of a matrix, rounded as in a tile.
+@kernel
+def combine_matrix(
+    reader: Reader, weights: np.ndarray, start: int, stop: int, out: np.ndarray, offset: int
+) -> int:
+    """`combine` in float64, straight from the rows of a matrix, and rounded as in a tile.
 
-    False if a value was not finite, which leaves the rows to `pack`.
+    Returns the first row that it leaves to `combine`: it stops at other input, NaN or infinity.
     """
+    width = _matrix_width(reader, weights)
+    if width == 0:
+        return start
     units, stride = reader.units, reader.table[1, 1]
-    squared, probe = 1 + (width - 1) // LANES * LANES, splat(0.0)
-    for i in range(0, count, LANES):
-        row, total = reader.table[1, 0] - 8 + (start + i) * stride, splat(weights[0, 0].real)
+    squared, end = 1 + (width - 1) // LANES * LANES, stop - (stop - start) % LANES
+    for i in range(start, end, LANES):
+        row, total = reader.table[1, 0] - 8 + i * stride, splat(weights[0, 0].real)
         ahead = row + max(_AHEAD_BYTES, LANES * stride)
         for first in range(1, squared, LANES):
             square = peek_transposed(row + 8 * first, stride)
@@ -93,9 +96,10 @@ def _combine_matrix(
             prefetch(ahead + 8 * LANES * v)
             x = peek_lanes(row + 8 * v, stride, np.float64)
             total = fma(fma(x, units[0, v], -units[1, v]), weights[0, v].real, total)
-        store(out, 0, at + i, total)
-        probe = fma(total, 0.0, probe)
-    return lane_sum(probe) == 0
+        if not abs(lane_sum(total)) < np.inf:
+            return i
+        store(out, 0, i - offset, total)
+    return end
 
 
 @kernel
@@ -117,14 +121,8 @@ def combine(
     width, step = len(reader.table) + len(reader.products), hi.shape[1] - LANES
     columns, values = np.empty(weights.shape[1], np.int64), np.empty(weights.shape[1], np.complex128)
     sums = len(hi) - 1
-    direct = 0 if exact else _matrix_width(reader, weights)
     for at in range(start, stop, step):
         count = min(step, stop - at)
-        if direct and count % LANES == 0:
-            if _combine_matrix(reader, weights, direct, at, count, out, at - offset):
-                tally[USED] += count
-                continue
-            direct = 0
         used = pack(reader, at, count, exact, hi, lo, ranges, tally, 0)
         ahead = reader.table[1, 0] + (at + 2 * step) * reader.table[1, 1]  # past what pack prefetches
         for r in range(len(weights)):

@@ -227,7 +227,7 @@ frame = pl.concat([pl.DataFrame({{"x": [1, None] * 2000, "g": ["a", "b"] * 2000}
 frame.write_parquet(sys.argv[2])
 if os.fork() == 0:
     signal.alarm(20)
-    from truefit.sources import open_source, totals
+    from truefit.sources import open_source
     for data in (sys.argv[1], frame, sys.argv[2]):
         try:
             print(sum(batch.size for batch in open_source(data).batches([("x", "number"), ("g", "label")])))

@@ -23,6 +23,7 @@ NO_ROWS = np.empty(0, np.int64)
 NO_CELLS = np.empty((0, 0), np.int32)
 NO_GUESS = np.empty((0, 0))
 _NO_VALUES = np.empty(0)
+_TILE_ROWS = 512
 _NEAR_VALUES = 2048  # a tile of this size stays in the first-level cache
 _SWEEP_ROWS = 2_000  # fewer do not repay compiling `combine_matrix`
 _THREAD_WORK = 4_000_000  # multiply-adds that repay waking a thread
@@ -91,7 +92,7 @@ class Block:
     def scratch(self, exact: bool = True, rows: int = 0) -> Scratch:
         """Tiles of `rows` rows, by default as many as suit the cache."""
         width = self.width
-        rows = rows or (256 if exact and width > 8 else 512)
+        rows = rows or (_TILE_ROWS // 2 if exact and width > 8 else _TILE_ROWS)
         # Spare columns absorb the overhang of register blocks; spare rows keep columns off one cache set.
         shape = (width + 3, min(rows, -(-max(self.size, 1) // 8) * 8) + LANES)
         ranges, counts = np.empty((2, len(self.table))), np.empty(tiles.FIRST_INVALID + 1)
@@ -110,13 +111,13 @@ class Block:
         return units if tiles.choose_units(self.reader(units), self.size) else None
 
     def map_runs(
-        self, function: Callable[[int, int], Result], row_work: float, per_thread: int = 4, align: int = 512
+        self, function: Callable[[int, int], Result], row_work: float, per_thread: int = 4
     ) -> list[Result]:
         """function(start, stop) for runs of rows, on threads if each row's multiply-adds repay it."""
         pieces = int(self.size * (row_work + 16 * self.width) // _THREAD_WORK)
         if pieces < 2:
             return [function(0, self.size)]
-        runs = split(self.size, min(pieces, per_thread * thread_count()), align)
+        runs = split(self.size, min(pieces, per_thread * thread_count()), _TILE_ROWS)
         return parallel_map(lambda run: function(*run), runs)
 
     def moments(

@@ -73,13 +73,14 @@ class Converter:
         return self.evidence.unit
 
     @cached_property
+    def written_as_numbers(self) -> bool:
+        return self.evidence.kind == "number"
+
+    @cached_property
     def kind(self) -> Kind:
-        kind = self.evidence.kind
-        return (
-            "time"
-            if kind == "number" and self.notation.from_file and self.evidence.compact.are_dates
-            else kind
-        )
+        if self.written_as_numbers and self.notation.from_file and self.evidence.compact.are_dates:
+            return "time"
+        return self.evidence.kind
 
     @cached_property
     def dayfirst(self) -> bool | None:
@@ -214,7 +215,7 @@ class Converter:
         if text.lower() in MISSING:
             return text
         try:
-            if self.evidence.kind == "number" and not self.unit and not _ZERO_PADDED.fullmatch(text):
+            if self.written_as_numbers and not self.unit and not _ZERO_PADDED.fullmatch(text):
                 return whole_as_int(_level(self._number_of_text(text)))
             if self.kind == "time" and not SHORT_MONTH.fullmatch(text):
                 return _level(self._moment(text))

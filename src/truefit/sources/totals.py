@@ -54,7 +54,7 @@ class Totals:
         for place, values in numbers.items():
             total = values.sum()
             if np.isnan(total):
-                values = values[~np.isnan(values)]
+                values = _known(values)
                 total = values.sum()
             self._sums[place] = self._sums.get(place, 0.0) + total
             self._counts[place] += len(values)
@@ -95,7 +95,7 @@ class Totals:
             return None
         signs = []
         for place, values in numbers.items():
-            data, shown = values[:row][~np.isnan(values[:row])], values[row]
+            data, shown = _known(values[:row]), values[row]
             if len(data) < 2 or np.isnan(shown):
                 continue
             if not self._counts[place]:
@@ -108,7 +108,7 @@ class Totals:
 
     def _above(self, place: int, values: np.ndarray, row: int) -> tuple[float, int]:
         """The sum and the count of a column's values above `row`."""
-        known = values[:row][~np.isnan(values[:row])]
+        known = _known(values[:row])
         return self._sums.get(place, 0.0) + known.sum(), self._counts[place] + len(known)
 
     def _sum_rows(self, rows: list[int], numbers: Mapping[int, np.ndarray]) -> Iterator[int]:
@@ -144,7 +144,7 @@ class Totals:
         for place, values in numbers.items():
             total, count = self._above(place, values, end)
             if count and not np.isnan(values[row]):
-                data = values[:end][~np.isnan(values[:end])]
+                data = _known(values[:end])
                 if is_total and len(data) and abs(values[row]) > 2 * np.abs(data).max():
                     return True  # a total that is out of date, or that also counts subtotals
                 middles = [total / count, *([np.median(data)] if len(data) else [])]
@@ -187,7 +187,7 @@ def _is_summary(
     exact = sharp = True
     for place, values in numbers.items():
         (total, mean), shown = figures[place][:, row], values[row]
-        above = values[:row][~np.isnan(values[:row])]
+        above = _known(values[:row])
         most = np.abs(above).max(initial=0)
         if abs(shown) > most > 0 and _rounds_to(total, shown):
             ratios.append(abs(total) / most)
@@ -242,6 +242,10 @@ def _statistic(label: Any) -> Callable[[np.ndarray], Any] | None:
 def _group(label: str, name: str) -> bool:
     match = _LABEL.fullmatch(label)
     return bool(match and match[name])
+
+
+def _known(values: np.ndarray) -> np.ndarray:
+    return values[~np.isnan(values)]
 
 
 def _run(values: np.ndarray) -> tuple[float, int]:
